@@ -69,6 +69,13 @@ bool same_file(const std::string& a, const std::string& b) {
   return std::filesystem::equivalent(a, b, ignored);
 }
 
+bool same_file(int fd, const std::string& path) {
+  struct stat opened {};
+  struct stat named {};
+  return fstat(fd, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_dev == named.st_dev &&
+         opened.st_ino == named.st_ino;
+}
+
 Result<std::vector<std::string>> list_folder(const std::string& path) {
   std::vector<std::string> names;
   std::error_code error;
@@ -79,6 +86,10 @@ Result<std::vector<std::string>> list_folder(const std::string& path) {
   if (error) return fail("cannot list {}: {}", path, error.message());
   std::sort(names.begin(), names.end());
   return names;
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  return list_folder(folder).value_or(std::vector<std::string>());
 }
 
 std::string folder_of(const std::string& path) {

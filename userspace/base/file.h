@@ -38,9 +38,12 @@ Result<> write_all(int fd, std::string_view bytes, std::string_view name);
 
 bool path_exists(const std::string& path);
 bool same_file(const std::string& a, const std::string& b);
+bool same_file(int fd, const std::string& path);
 
 // The names in a folder, sorted, without "." and "..".
 Result<std::vector<std::string>> list_folder(const std::string& path);
+// The same, but none if it cannot be listed.
+std::vector<std::string> names_in(const std::string& folder);
 
 std::string folder_of(const std::string& path);
 std::string file_name_of(const std::string& path);

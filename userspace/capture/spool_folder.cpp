@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "probe/sysfs_files.h"
 
 namespace gpudiag {
 

@@ -1,6 +1,5 @@
 #include "cli/output.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -15,13 +14,7 @@ Result<> print_result(std::string_view text) {
 }
 
 bool is_standard_output(const std::string& path) {
-  const auto names_it = [](const std::string& name) {
-    struct stat named {};
-    struct stat ours {};
-    return stat(name.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &ours) == 0 &&
-           named.st_dev == ours.st_dev && named.st_ino == ours.st_ino;
-  };
-  return path == "-" || (names_it(path) && !names_it("/dev/null"));
+  return path == "-" || (same_file(STDOUT_FILENO, path) && !same_file(STDOUT_FILENO, "/dev/null"));
 }
 
 void print_progress(std::string_view text) {

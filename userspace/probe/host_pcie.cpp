@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "probe/access.h"
 #include "probe/sysfs_files.h"

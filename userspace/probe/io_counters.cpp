@@ -1,5 +1,6 @@
 #include "probe/io_counters.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "model/sysfs_records.h"
 #include "probe/sysfs_files.h"

@@ -14,10 +14,10 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/installation.h"
 #include "base/subprocess.h"
 #include "probe/nvml_abi.h"
-#include "probe/sysfs_files.h"
 
 namespace gpudiag {
 namespace {

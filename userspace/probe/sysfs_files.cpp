@@ -19,10 +19,6 @@ std::string read_attribute(const std::string& path) {
   return std::string(trim(read_file(path, kMaxAttributeBytes).value_or("")));
 }
 
-std::vector<std::string> names_in(const std::string& folder) {
-  return list_folder(folder).value_or(std::vector<std::string>());
-}
-
 std::string link_target(const std::string& path) {
   std::array<char, PATH_MAX> target{};
   const ssize_t length = readlink(path.c_str(), target.data(), target.size());

@@ -4,7 +4,6 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "model/sysfs_records.h"
 
@@ -12,9 +11,6 @@ namespace gpudiag {
 
 // The trimmed content of an attribute; empty if it cannot be read.
 std::string read_attribute(const std::string& path);
-
-// The names in a folder, sorted; none if it cannot be listed.
-std::vector<std::string> names_in(const std::string& folder);
 
 // Empty if `path` is not a link.
 std::string link_target(const std::string& path);

@@ -1,5 +1,6 @@
 #include "probe/thunderbolt.h"
 
+#include "base/file.h"
 #include "probe/sysfs_files.h"
 
 namespace gpudiag {

@@ -8,9 +8,9 @@
 #include <csignal>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "probe/sysfs_files.h"
 #include "probe/tracefs_shim.h"
 
 namespace gpudiag {

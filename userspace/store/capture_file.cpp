@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,13 +10,6 @@ namespace gpudiag {
 namespace {
 
 std::string lock_path_of(const std::string& path) { return path + ".gpudiag-lock"; }
-
-bool still_named(const UniqueFd& file, const std::string& path) {
-  struct stat held {};
-  struct stat named {};
-  return fstat(file.get(), &held) == 0 && lstat(path.c_str(), &named) == 0 && held.st_dev == named.st_dev &&
-         held.st_ino == named.st_ino;
-}
 
 // No descriptor if the file system has no locks, which must not prevent a recording.
 Result<UniqueFd> lock_name(const std::string& path) {
@@ -34,7 +26,7 @@ Result<UniqueFd> lock_name(const std::string& path) {
           .hint("give each run a name of its own with -o; gpudiag report takes several files");
     }
     // Its last holder may have removed it meanwhile.
-    if (still_named(*lock, lock_path)) return lock;
+    if (same_file(lock->get(), lock_path)) return lock;
   }
   return UniqueFd();
 }

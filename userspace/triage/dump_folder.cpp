@@ -7,9 +7,9 @@
 #include <filesystem>
 
 #include "base/environment.h"
+#include "base/file.h"
 #include "base/installation.h"
 #include "base/text.h"
-#include "probe/sysfs_files.h"
 
 namespace gpudiag::triage {
 namespace {

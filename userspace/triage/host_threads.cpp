@@ -13,7 +13,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "probe/sysfs_files.h"
 #include "symbols/host_module.h"
 #include "triage/backtrace.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "capture/watch/description.h"
 #include "model/kernel_event.h"
 #include "model/monitor_system.h"
-#include "probe/sysfs_files.h"
 #include "probe/thunderbolt.h"
 
 namespace gpudiag {
