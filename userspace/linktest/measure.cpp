@@ -1,6 +1,7 @@
 #include "linktest/measure.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/clock.h"
 #include "linktest/pattern.h"
@@ -10,11 +11,16 @@ namespace {
 
 using Step = std::function<Result<>()>;
 
-// The median rate of some batches of copies. A batch is long enough to hide the wait at its end.
+constexpr int64_t kBriefNs = 40 * kMillisecond;
+// For the figures that are judged. A healthy link's rate wanders by 5% within tens of milliseconds.
+constexpr int64_t kThoroughNs = 400 * kMillisecond;
+
+// The mean rate of some batches of copies, without the fastest and the slowest quarter. A batch is long
+// enough to hide the wait at its end.
 class BatchTimer {
  public:
-  BatchTimer(Gpu& gpu, const Lane& lane, size_t size_bytes, Step copy)
-      : gpu_(gpu), lane_(lane), size_bytes_(size_bytes), copy_(std::move(copy)) {}
+  BatchTimer(Gpu& gpu, const Lane& lane, size_t size_bytes, int64_t duration_ns, Step copy)
+      : gpu_(gpu), lane_(lane), size_bytes_(size_bytes), duration_ns_(duration_ns), copy_(std::move(copy)) {}
 
   bool done() const { return done_; }
 
@@ -28,7 +34,7 @@ class BatchTimer {
     if (warm_ && took_ns > kBatchNs / 2) {
       rates_.push_back(static_cast<double>(copies_) * static_cast<double>(size_bytes_) * kSecond / took_ns);
       spent_ns_ += took_ns;
-      done_ = rates_.size() == kBatches || spent_ns_ > kEnoughNs;
+      done_ = spent_ns_ >= std::max(duration_ns_, rates_.size() < kFewestBatches ? kEnoughNs : 0);
     } else {
       copies_ = std::clamp(copies_ * kBatchNs / took_ns + 1, copies_, copies_ * 32);
     }
@@ -39,17 +45,20 @@ class BatchTimer {
   Result<double> finish() {
     while (!done_) GPUDIAG_CHECK(run_batch());
     std::sort(rates_.begin(), rates_.end());
-    return rates_[rates_.size() / 2];
+    const std::ptrdiff_t left_out = (std::ssize(rates_) + 1) / 4;
+    return std::accumulate(rates_.begin() + left_out, rates_.end() - left_out, 0.0) /
+           static_cast<double>(std::ssize(rates_) - 2 * left_out);
   }
 
  private:
   static constexpr int64_t kBatchNs = 8 * kMillisecond;
-  static constexpr size_t kBatches = 5;
+  static constexpr size_t kFewestBatches = 5;
   static constexpr int64_t kEnoughNs = 100 * kMillisecond;  // Keeps the test short on a slow link.
 
   Gpu& gpu_;
   const Lane& lane_;
   size_t size_bytes_;
+  int64_t duration_ns_;
   Step copy_;
   int64_t copies_ = 1;
   bool warm_ = false;
@@ -61,12 +70,12 @@ class BatchTimer {
 // Copies of a new pattern in one direction, on that direction's lane.
 class Transfer {
  public:
-  Transfer(Gpu& gpu, Direction direction, std::span<uint64_t> host)
+  Transfer(Gpu& gpu, Direction direction, std::span<uint64_t> host, int64_t duration_ns = kBriefNs)
       : gpu_(gpu),
         direction_(direction),
         lane_(gpu.lane(static_cast<size_t>(direction))),
         host_(host),
-        timer_(gpu, lane_, host.size_bytes(),
+        timer_(gpu, lane_, host.size_bytes(), duration_ns,
                [this] { return gpu_.copy(lane_, direction_, lane_.device, host_); }) {}
 
   BatchTimer& timer() { return timer_; }
@@ -102,8 +111,8 @@ class Transfer {
   BatchTimer timer_;
 };
 
-Result<double> measure_alone(Gpu& gpu, Direction direction, std::span<uint64_t> host) {
-  Transfer transfer(gpu, direction, host);
+Result<double> measure_alone(Gpu& gpu, Direction direction, std::span<uint64_t> host, int64_t duration_ns) {
+  Transfer transfer(gpu, direction, host, duration_ns);
   GPUDIAG_CHECK(transfer.prepare());
   return transfer.finish();
 }
@@ -146,8 +155,9 @@ Result<Bandwidth> measure_bandwidth(Gpu& gpu, bool pinned, int64_t size_bytes) {
     return pinned ? gpu.lane(lane).host.first(words) : std::span(pageable).subspan(lane * words, words);
   };
   Bandwidth result{pinned, size_bytes};
-  GPUDIAG_TRY(result.h2d_bytes_per_s, measure_alone(gpu, Direction::kToDevice, host(0)));
-  GPUDIAG_TRY(result.d2h_bytes_per_s, measure_alone(gpu, Direction::kToHost, host(1)));
+  const int64_t duration_ns = pinned && size_bytes == kLargeCopyBytes ? kThoroughNs : kBriefNs;
+  GPUDIAG_TRY(result.h2d_bytes_per_s, measure_alone(gpu, Direction::kToDevice, host(0), duration_ns));
+  GPUDIAG_TRY(result.d2h_bytes_per_s, measure_alone(gpu, Direction::kToHost, host(1), duration_ns));
 
   // A pageable copy blocks its thread, so each direction has its own. Both go on until both are done.
   Transfer up(gpu, Direction::kToDevice, host(0));
@@ -194,7 +204,7 @@ Result<Peer> measure_peer(Gpu& from, Gpu& to) {
   GPUDIAG_CHECK(from.enter());
   GPUDIAG_TRY(peer.direct, from.connect_to(to));
   GPUDIAG_CHECK(from.fill(from.lane(0), from.lane(0).device, kWords, seed));
-  BatchTimer timer(from, from.lane(0), kLargeCopyBytes,
+  BatchTimer timer(from, from.lane(0), kLargeCopyBytes, kBriefNs,
                    [&] { return from.copy_to_peer(to, kLargeCopyBytes); });
   GPUDIAG_TRY(peer.bytes_per_s, timer.finish());
   GPUDIAG_CHECK(to.enter());
