@@ -120,7 +120,8 @@ void Baseline::measure_links(std::span<const Completion> completions) {
     const Interval launch{call.start_ns, work.start_ns};
     if (evidence_.links[device].contender_during(launch)) {
       ++links_[device].contended_launches;
-    } else if (evidence_.gpus[device].filled_ns(schedule.process_of(work), launch) == 0) {
+    } else if (evidence_.links[device].surely_idle_during(launch) &&
+               evidence_.gpus[device].filled_ns(schedule.process_of(work), launch) == 0) {
       // A call that outlasts its kernel (CUDA_LAUNCH_BLOCKING) says nothing about the link.
       times[device].quiet_dispatches.push_back(call.end_ns > work.end_ns ? 0 : work.start_ns - call.end_ns);
     }
@@ -128,7 +129,7 @@ void Baseline::measure_links(std::span<const Completion> completions) {
   for (const Completion& completion : completions) {
     const DeviceId device = schedule.device_of(schedule.work()[completion.work]);
     times[device].completions.push_back(completion.interval.length_ns());
-    if (!evidence_.links[device].contender_during(
+    if (evidence_.links[device].surely_idle_during(
             {completion.interval.start_ns - 1, completion.interval.start_ns + kMicrosecond})) {
       times[device].quiet_completions.push_back(completion.interval.length_ns());
     }

@@ -126,6 +126,16 @@ void LinkActivity::add_own_copies(const Capture& capture, DeviceId device) {
   migrations_ = IntervalSet(std::move(migrations));
 }
 
+// Traffic may reach into the readings on either side of a busy one.
+void LinkActivity::doubt_around(std::span<const Interval> busy) {
+  std::vector<Interval> widened;
+  for (const Interval reading : busy) {
+    const int64_t margin_ns = std::min(reading.length_ns(), kSecond);
+    widened.push_back({reading.start_ns - margin_ns, reading.end_ns + margin_ns});
+  }
+  perhaps_busy_ = perhaps_busy_.united(IntervalSet(std::move(widened)));
+}
+
 void LinkActivity::add_counted_traffic(const Capture& capture, DeviceId device, double capacity_bytes_per_s) {
   if (capture.link_samples.empty()) return;
   const IntervalSet small_up =
@@ -134,9 +144,12 @@ void LinkActivity::add_counted_traffic(const Capture& capture, DeviceId device, 
       small_copies(capture, device, CopyDirection::kDeviceToHost, capacity_bytes_per_s);
   std::vector<Interval> of_small_copies;
   std::vector<Interval> unexplained;
+  std::vector<Interval> counted;
   for (const LinkSample& sample : capture.link_samples) {
     const Interval interval{sample.start_ns, sample.end_ns};
     if (sample.device != device || interval.length_ns() <= 0) continue;
+    if (sample.rx_bytes || sample.tx_bytes || sample.rx_percent || sample.tx_percent)
+      counted.push_back(interval);
     const auto share = [&](std::optional<int64_t> bytes, std::optional<double> percent) {
       return bytes ? rate_of(*bytes, interval.length_ns()) / capacity_bytes_per_s : percent.value_or(0) / 100;
     };
@@ -158,6 +171,12 @@ void LinkActivity::add_counted_traffic(const Capture& capture, DeviceId device, 
     (busy_beyond(up + own_share(small_up), down + own_share(small_down)) ? unexplained : of_small_copies)
         .push_back(interval);
   }
+  // Traffic that only the counters show may have gone on while there were no readings.
+  if (!unexplained.empty())
+    perhaps_busy_ = IntervalSet(std::vector<Interval>{{-kMaxTimeNs, kMaxTimeNs}})
+                        .without(IntervalSet(std::move(counted)));
+  doubt_around(of_small_copies);
+  doubt_around(unexplained);
   contenders_.push_back(
       {Contender::Kind::kOwnCopies, "small copies", IntervalSet(std::move(of_small_copies))});
   contenders_.push_back(suspect_for(capture, device, IntervalSet(std::move(unexplained))));
@@ -166,13 +185,14 @@ void LinkActivity::add_counted_traffic(const Capture& capture, DeviceId device, 
 void LinkActivity::add_siblings(const Capture& capture, DeviceId device, double capacity_bytes_per_s) {
   std::map<std::string, std::vector<Interval>> busy;
   for (const SiblingSample& sample : capture.sibling_samples) {
-    if (sample.device == device &&
-        rate_of(sample.bytes, sample.end_ns - sample.start_ns) >= kBusyShare * capacity_bytes_per_s) {
+    if (sample.device != device) continue;
+    if (rate_of(sample.bytes, sample.end_ns - sample.start_ns) >= kBusyShare * capacity_bytes_per_s)
       busy[capture.strings[sample.name]].push_back({sample.start_ns, sample.end_ns});
-    }
   }
-  for (auto& [name, intervals] : busy)
+  for (auto& [name, intervals] : busy) {
+    doubt_around(intervals);
     contenders_.push_back({Contender::Kind::kSibling, name, IntervalSet(std::move(intervals))});
+  }
 }
 
 }  // namespace gpudiag

@@ -43,6 +43,10 @@ class LinkActivity {
     }
     return longest;
   }
+  // Stricter than having no contender: counters show only roughly when traffic starts and ends.
+  bool surely_idle_during(Interval interval) const {
+    return !contender_during(interval) && perhaps_busy_.overlap_ns(interval) == 0;
+  }
   const std::vector<Contender>& contenders() const { return contenders_; }
 
   // The most that a full link is believed to add to one crossing. It grows as the link gets slower.
@@ -55,8 +59,10 @@ class LinkActivity {
   void add_own_copies(const Capture& capture, DeviceId device);
   void add_counted_traffic(const Capture& capture, DeviceId device, double capacity_bytes_per_s);
   void add_siblings(const Capture& capture, DeviceId device, double capacity_bytes_per_s);
+  void doubt_around(std::span<const Interval> busy);
 
   std::vector<Contender> contenders_;
+  IntervalSet perhaps_busy_;
   int64_t contention_limit_ns_ = 0;
   IntervalSet migrations_;
 };

@@ -73,7 +73,7 @@ Result<std::optional<int64_t>> probe_round_trip(const Device& device, RecordMode
                                       "--",
                                       installed_path("libexec/gpudiag/gpudiag-workload"),
                                       "rounds",
-                                      mode == RecordMode::kSample ? "count=8000" : "count=1000",
+                                      "count=8000",
                                       "gpu=" + device.pci_address};
   if (mode != RecordMode::kFull) command.insert(command.begin() + 2, flag_of(mode));
   if (mode == RecordMode::kSample) command.insert(command.begin() + 2, "--sample-every=2ms");

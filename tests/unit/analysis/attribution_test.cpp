@@ -71,6 +71,36 @@ TEST(LaunchLatency, NamesASiblingThatFillsTheLink) {
   EXPECT_EQ(run.report().launches.contenders[0].name, "nvme0n1");
 }
 
+// For 100 ms each launch takes 6 us to reach the GPU, while the counters show a full link every 10 ms.
+CaptureBuilder beside_counted_traffic() {
+  CaptureBuilder run;
+  run.capture.devices[0].link_bytes_per_s = 3'000'000'000;
+  run.capture.devices[0].idle_round_trip_ns = us(4);
+  for (int64_t time = 0; time < 100'000; time += 100) run.launch("probe", time, time + 9, time + 10);
+  for (int64_t time = 0; time < 100'000; time += 10'000)
+    run.capture.link_samples.push_back(
+        {.start_ns = us(time), .end_ns = us(time + 10'000), .rx_bytes = 30'000'000});
+  return run;
+}
+
+TEST(LaunchLatency, TakesNoBaselineFromAGapInTheCounters) {
+  CaptureBuilder run = beside_counted_traffic();
+  run.capture.link_samples.erase(run.capture.link_samples.begin() + 3, run.capture.link_samples.begin() + 7);
+  EXPECT_EQ(run.report().devices[0].baseline.quiet_launches, 0);
+  EXPECT_EQ(causes_of_probe(run)[Cause::kLinkContention], 600 * us(4));
+}
+
+TEST(LaunchLatency, TakesNoBaselineFromAReadingBesideABusyOne) {
+  CaptureBuilder run = beside_counted_traffic();
+  run.capture.link_samples[0].rx_bytes = 6'000'000;
+  EXPECT_EQ(run.report().devices[0].baseline.quiet_launches, 0);
+  EXPECT_EQ(causes_of_probe(run)[Cause::kLinkContention], 900 * us(4));
+
+  run.capture.link_samples[0].rx_bytes = 0;
+  run.capture.link_samples[1].rx_bytes = 0;
+  EXPECT_EQ(run.report().devices[0].baseline.quiet_launches, 100);
+}
+
 TEST(LaunchLatency, LetsOneReplayExplainOneDelay) {
   CaptureBuilder run = after_quiet_launches();
   run.launch("probe", 4000, 4045, 4046);
