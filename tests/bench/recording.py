@@ -14,7 +14,7 @@ from typing import Any, Optional
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from support import BUILD  # noqa: E402
-from turns import Contender, take_turns  # noqa: E402
+from turns import Contender, slowdown, take_turns  # noqa: E402
 from workloads import PROGRAMS, WORKLOAD, has_gpu, nsys_environment  # noqa: E402
 
 GPUDIAG = BUILD / "bin" / "gpudiag"
@@ -50,11 +50,15 @@ class Bench:
         print(f"{work}: {figures} ({verdict})", flush=True)
 
     def gpu_bound(self) -> None:
-        scenario = "burst count=40000 kernel_us=20"
-        plain, ours = self.workload([], scenario)["loop_s"], self.workload(self.gpudiag(), scenario)["loop_s"]
+        """What CUPTI adds to a kernel differs between processes, so each figure is the median of several."""
+        def loop_s(prefix: list[object]) -> float:
+            runs = [self.workload(prefix, "burst count=40000 kernel_us=20") for _ in range(3)]
+            return float(statistics.median(run["loop_s"] for run in runs))
+
+        plain, ours = loop_s([]), loop_s(self.gpudiag())
         figures = f"{plain / 0.04:.2f} us a kernel; gpudiag {ours / plain - 1:+.1%}"
         if self.nsys_env:
-            figures += f", nsys {self.workload(self.nsys(), scenario)['loop_s'] / plain - 1:+.1%}"
+            figures += f", nsys {loop_s(self.nsys()) / plain - 1:+.1%}"
         self.show("GPU-bound", figures, ours <= 1.01 * plain)
 
     def tiny_kernels(self) -> None:
@@ -105,19 +109,22 @@ class Bench:
         self.show("Launch-bound PyTorch", figures, added <= (min(peer.median_s for peer in peers) / base_s - 1) / 2)
 
     def sample(self) -> None:
-        """Two copies of a program differ by about 1% anyway, so there are several of each, all on one core."""
+        """A host's speed drifts by more than the target, so there are many turns, all on one core.
+
+        Each turn is longer than the spacing of the windows, and so pays for at least its share of them.
+        """
         core = max(os.sched_getaffinity(0))
-        for work, scenario, copies in (("tiny kernels", "burst count=400000", 3),
-                                       ("20 us kernels", "burst count=15000 kernel_us=20", 1),
-                                       ("graph replays", "burst count=3000 graph=20 kernel_us=5", 1)):
+        for work, scenario, copies, rounds in (("tiny kernels", "burst count=100000", 3, 10),
+                                               ("20 us kernels", "burst count=15000 kernel_us=20", 1, 3),
+                                               ("graph replays", "burst count=3000 graph=20 kernel_us=5", 1, 3)):
             program: list[object] = ["taskset", "-c", core, WORKLOAD, *scenario.split(), "turns=1"]
-            pairs = [(Contender("none", program),
-                      Contender("sample", self.gpudiag("--sample", name=f"run{copy}") + program, freeze=True))
-                     for copy in range(copies)]
-            take_turns([contender for pair in pairs for contender in pair], rounds=2)
-            plain, ours = (sum(sum(pair[side].seconds) for pair in pairs) for side in (0, 1))
-            each = " ".join(f"{sum(pair[1].seconds) / sum(pair[0].seconds) - 1:+.1%}" for pair in pairs)
-            self.show(f"--sample, {work}", f"{ours / plain - 1:+.1%} (pairs: {each})", ours <= 1.02 * plain)
+            pairs = [(Contender("sample", self.gpudiag("--sample", name=f"run{copy}") + program, freeze=True),
+                      Contender("none", program)) for copy in range(copies)]
+            take_turns([contender for pair in pairs for contender in pair], rounds)
+            added = [share for pair in pairs for share in slowdown(*pair)]
+            low, middle, high = statistics.quantiles(added, method="inclusive")
+            self.show(f"--sample, {work}", f"{middle:+.1%} (quartiles of {len(added)} turns: {low:+.1%}, {high:+.1%})",
+                      middle <= 0.02)
 
 
 def main() -> int:

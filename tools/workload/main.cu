@@ -12,7 +12,7 @@ namespace {
 constexpr const char* kUsage = R"(Usage: gpudiag-workload SCENARIO [NAME=VALUE...]
   demo        Small requests, served while the link is idle and while it is full: count
   rounds      Launch and wait, with planted delays: count, behind_us, event_us, busy_us, upload_kib, pageable,
-              copy=h2d|d2h, duty, cold_every, register_kib, hogs
+              copy=h2d|d2h, duty, cold_every, register_kib, hogs, core
   burst       Launches back to back: count or seconds, kernel_us, sync_every, graph, recapture_every, threads
   pipeline    Uploads that overlap kernels: count, upload_kib, kernel_us
   copies      A plain loop of pinned 64 MiB copies: count, copy=h2d|d2h

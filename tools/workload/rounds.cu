@@ -41,13 +41,22 @@ class Background {
   std::vector<std::thread> threads_;
 };
 
-// Threads that are started afterwards share the core.
-void stay_on_this_core() {
-  cpu_set_t cores;
-  CPU_ZERO(&cores);
-  CPU_SET(sched_getcpu(), &cores);
-  sched_setaffinity(0, sizeof cores, &cores);
-}
+// Keeps this thread, and those that it starts meanwhile, on one core. A negative number changes nothing.
+class OnCore {
+ public:
+  explicit OnCore(int64_t core) {
+    sched_getaffinity(0, sizeof allowed_, &allowed_);
+    if (core < 0) return;
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    sched_setaffinity(0, sizeof cores, &cores);
+  }
+  ~OnCore() { sched_setaffinity(0, sizeof allowed_, &allowed_); }
+
+ private:
+  cpu_set_t allowed_{};
+};
 
 void round_trips(const char* range, int64_t count, cudaStream_t stream) {
   const Measured measured(range);
@@ -76,7 +85,7 @@ void run_rounds(const Settings& settings) {
   void* host = settings.number("pageable") != 0 ? pageable.data() : pinned_memory(upload_bytes + 1);
   void* device = device_memory(upload_bytes + 1);
   const auto cold = cold_kernels(std::make_integer_sequence<int, kColdKernels>());
-  warm_up(stream);
+  if (settings.number("turns") == 0) warm_up(stream);  // Else it was done before the first turn.
   const LinkLoad load(settings.text("copy"), settings.number("duty", 100));
 
   // Registering memory holds a lock that launches need.
@@ -85,7 +94,7 @@ void run_rounds(const Settings& settings) {
     CHECK(cudaHostUnregister(pageable.data()));
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   });
-  if (settings.number("hogs") != 0) stay_on_this_core();
+  const OnCore pinned(settings.number("core", settings.number("hogs") != 0 ? sched_getcpu() : -1));
   const Background hogs(settings.number("hogs"), [] {});
 
   const Measured measured("rounds");

@@ -7,6 +7,7 @@ import os
 import signal
 import statistics
 import subprocess
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Optional
@@ -19,6 +20,8 @@ class Contender:
     env: dict[str, str] = field(default_factory=dict)
     # Stopped between its turns, so that its helpers cost the others nothing.
     freeze: bool = False
+    # Another process, which runs only around this one's turns.
+    companion_pid: Optional[int] = None
     seconds: list[float] = field(default_factory=list)
     output: str = ""
     process: Optional["subprocess.Popen[str]"] = None
@@ -38,6 +41,9 @@ class Contender:
     def set_running(self, running: bool) -> None:
         if self.freeze and self.process:
             os.killpg(self.process.pid, signal.SIGCONT if running else signal.SIGSTOP)
+        if self.companion_pid:
+            os.kill(self.companion_pid, signal.SIGCONT if running else signal.SIGSTOP)
+            time.sleep(0.04)  # Its queued work starts, or drains.
 
     def take_turn(self) -> None:
         assert self.process and self.process.stdin
@@ -54,6 +60,11 @@ class Contender:
     @property
     def median_s(self) -> float:
         return statistics.median(self.seconds)
+
+
+def slowdown(contender: Contender, plain: Contender) -> list[float]:
+    """For each round, how much longer its turn took, as a fraction."""
+    return [ours / theirs - 1 for ours, theirs in zip(contender.seconds, plain.seconds)]
 
 
 def take_turns(contenders: Sequence[Contender], rounds: int) -> None:
