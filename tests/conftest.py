@@ -1,6 +1,7 @@
 """Fixtures shared by every suite, and the closing line of counts."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,15 @@ def artifacts(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """Where a test leaves evidence that is worth keeping: GPUDIAG_ARTIFACTS, or else a temporary folder."""
     folder = Path(os.environ.get("GPUDIAG_ARTIFACTS") or tmp_path_factory.mktemp("artifacts"))
     folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stand_in_driver(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A folder for LD_LIBRARY_PATH, with a libcuda.so.1 that does nothing."""
+    folder = tmp_path_factory.mktemp("driver")
+    subprocess.run(["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wl,-soname,libcuda.so.1",
+                    Path(__file__).parent / "cli/stand_in_driver.c", "-o", folder / "libcuda.so.1"], check=True)
     return folder
 
 

@@ -27,7 +27,13 @@ int cuCtxSynchronize(void) {
   return sync_result;
 }
 
+int cuStreamBeginCapture_v2(size_t refusal) { return (int)refusal; }
+int cuStreamEndCapture(void) { return 0; }
+int cuThreadExchangeStreamCaptureMode(void) { return 0; }
+
 int cuGetProcAddress_v2(const char* name, void** found) {
   *found = strcmp(name, "cuLaunchKernel") == 0 ? (void*)cuLaunchKernel : NULL;
   return *found ? 0 : 500;
 }
+
+int cuGetProcAddress(const char* name, void** found) { return cuGetProcAddress_v2(name, found); }

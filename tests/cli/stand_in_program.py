@@ -23,6 +23,18 @@ def launch(kernel: str, blocks: str = "2", count: str = "1") -> None:
         assert function(kernel.encode(), int(blocks), 1, 1, 64, 1, 1, 8, 9, 10, 11) == 0
 
 
+def inject() -> None:
+    ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).InitializeInjection()
+
+
+def begin_capture(refusal: str = "0") -> None:
+    assert cuda.cuStreamBeginCapture_v2(ctypes.c_size_t(int(refusal))) == int(refusal)
+
+
+def end_capture() -> None:
+    cuda.cuStreamEndCapture()
+
+
 def copy(size: str) -> None:
     cuda.cuMemcpyHtoDAsync_v2(None, None, ctypes.c_size_t(int(size)))
 

@@ -71,7 +71,9 @@ def test_a_sample_is_marked_and_estimates_the_whole(gpudiag: Gpudiag) -> None:
     report = gpudiag.json("report", capture)
     assert (report["wall"]["bound"], report["attribution"]["top_cause"]) == ("link", "link.transfer-wait")
     assert report["sampled"]["estimated_kernels"] == pytest.approx(5003, rel=0.1)
-    assert "This recording is a sample" in gpudiag("report", capture).stdout
+    text = " ".join(gpudiag("report", capture).stdout.split())
+    assert "This recording is a sample" in text and "microseconds too long" in text
+    assert "too long" not in " ".join(gpudiag("report", PLANTED / "sampled-graphs.db.gz").stdout.split())
     assert gpudiag.json("report", DEMO)["sampled"] is None
 
 

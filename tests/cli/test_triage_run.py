@@ -19,19 +19,12 @@ SPINNING = "launch=_Z8spinningPViy"
 Triage = Callable[..., Any]
 
 
-@pytest.fixture(scope="module")
-def driver(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    folder = tmp_path_factory.mktemp("driver")
-    subprocess.run(["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wl,-soname,libcuda.so.1",
-                    HERE / "stand_in_driver.c", "-o", folder / "libcuda.so.1"], check=True)
-    return folder
-
-
 @pytest.fixture
-def env(driver: Path, tmp_path: Path) -> dict[str, str]:
+def env(stand_in_driver: Path, tmp_path: Path) -> dict[str, str]:
     (tmp_path / "kmsg").touch()
     (tmp_path / "tmp").mkdir()
-    return {"LD_LIBRARY_PATH": str(driver), "GPUDIAG_KMSG": str(tmp_path / "kmsg"), "TMPDIR": str(tmp_path / "tmp")}
+    return {"LD_LIBRARY_PATH": str(stand_in_driver), "GPUDIAG_KMSG": str(tmp_path / "kmsg"),
+            "TMPDIR": str(tmp_path / "tmp")}
 
 
 @pytest.fixture
@@ -67,10 +60,10 @@ def test_launch_is_marked_only_if_it_can_be_told_apart(triage: Triage, actions: 
     assert [call["number"] for call in calls if call["culprit"]] == culprits
 
 
-def test_calls_of_a_linked_program_are_logged(gpudiag: Gpudiag, driver: Path, env: dict[str, str],
+def test_calls_of_a_linked_program_are_logged(gpudiag: Gpudiag, stand_in_driver: Path, env: dict[str, str],
                                               tmp_path: Path) -> None:
-    subprocess.run(["cc", "-x", "c", "-", "-o", tmp_path / "app", f"-L{driver}", "-l:libcuda.so.1"], check=True,
-                   input=b"int cuCtxSynchronize(void); int main(void) { return cuCtxSynchronize(); }")
+    subprocess.run(["cc", "-x", "c", "-", "-o", tmp_path / "app", f"-L{stand_in_driver}", "-l:libcuda.so.1"],
+                   check=True, input=b"int cuCtxSynchronize(void); int main(void) { return cuCtxSynchronize(); }")
     report = gpudiag.json("triage", "--", tmp_path / "app", env=env)
     assert [(call["function"], call["result"]) for call in report["last_calls"]] == [("cuCtxSynchronize", 0)]
 

@@ -1,6 +1,8 @@
 """`record --sample`: the same verdict as a full recording, and no harm to the program."""
 
+import contextlib
 import os
+import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -34,7 +36,19 @@ def test_finds_the_cause_of_a_full_recording(gpudiag: Gpudiag, tmp_path: Path, a
     assert sampled["attribution"]["top_cause"] == full["attribution"]["top_cause"] == cause
     assert sampled["wall"]["bound"] == full["wall"]["bound"]
     assert 0 < sampled["kernels"]["count"] < truth["kernels"] / 2
-    print(f"{truth['kernels']} kernels, estimated as {sampled['sampled']['estimated_kernels']}")
+    replays_and_warm_up = 5003  # A replay counts as one kernel.
+    assert sampled["sampled"]["estimated_kernels"] == (replays_and_warm_up if "graph" in scenario else truth["kernels"])
+    print(f"kernel time {full['kernels']['total_ns']} ns, estimated as {sampled['sampled']['estimated_kernel_ns']}")
+
+
+def test_a_host_that_waits_for_long_kernels_is_not_blamed(gpudiag: Gpudiag, artifacts: Path) -> None:
+    capture = artifacts / "sample-long-waits.db"
+    record(gpudiag, capture, "burst count=400 kernel_us=10000 sync_every=1", "--sample")
+    report = gpudiag.json("report", capture)
+    with contextlib.closing(sqlite3.connect(capture)) as database:
+        assert database.execute("SELECT avg(waiting) FROM traced_window").fetchone()[0] > 0.6
+    assert report["wall"]["bound"] == "gpu"
+    assert not [finding for finding in report["findings"] if finding["id"].startswith("host.")]
 
 
 def test_samples_pytorch(gpudiag: Gpudiag, artifacts: Path) -> None:

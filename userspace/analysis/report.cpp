@@ -1,5 +1,7 @@
 #include "analysis/report.h"
 
+#include <cmath>
+
 #include "analysis/findings.h"
 #include "analysis/verdict.h"
 #include "base/units.h"
@@ -21,10 +23,28 @@ std::optional<Sampling> sampling_of(const Capture& capture) {
   }
   for (const auto& [process, start_ns] : first_ns)
     sampling.run_ns = saturating_sum(sampling.run_ns, end_ns - start_ns);
+
+  // Time alone misleads: a host that fills an empty queue launches far faster than it does on average.
+  double launches = 0;
+  for (const LaunchCount& count : capture.launch_counts) {
+    launches += static_cast<double>(count.launches);
+    first_ns.erase(count.process);
+  }
+  const bool all_counted = first_ns.empty();
+  sampling.scale =
+      all_counted ? std::max(launches / static_cast<double>(std::max<size_t>(capture.kernels.size(), 1)), 1.0)
+                  : static_cast<double>(sampling.run_ns) /
+                        static_cast<double>(std::max<int64_t>(sampling.traced_ns, 1));
   return sampling;
 }
 
 void add_limits(const Capture& capture, Report& report) {
+  constexpr int64_t kEnoughWindows = 30;
+  if (report.sampling && report.sampling->windows < kEnoughWindows) {
+    report.notes.push_back({fmt::format("With only {}, the shares of wall time are rough.",
+                                        format_count(report.sampling->windows, "window")),
+                            "Sample a longer run, or record this one without --sample."});
+  }
   const LaunchTotals& totals = report.launches.totals;
   if (totals.matched < totals.kernels) {
     report.notes.push_back(
@@ -74,9 +94,7 @@ void analyse_run(const Attribution& attribution, const Selection& selection, Rep
 }  // namespace
 
 int64_t Sampling::estimate(int64_t total) const {
-  const double scaled = static_cast<double>(total) * static_cast<double>(run_ns) /
-                        static_cast<double>(std::max<int64_t>(traced_ns, 1));
-  return static_cast<int64_t>(std::min(scaled, 9e18));
+  return std::llround(std::min(static_cast<double>(total) * scale, 9e18));
 }
 
 const DeviceReport* Report::busiest() const {

@@ -45,6 +45,8 @@ struct Sampling {
   int64_t windows = 0;
   int64_t traced_ns = 0;
   int64_t run_ns = 0;
+  // All launches for each one that was traced. Where they were not counted, all the time for the traced time.
+  double scale = 1;
 
   // What a total would be for the whole run.
   int64_t estimate(int64_t total) const;

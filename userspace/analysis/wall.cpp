@@ -109,15 +109,19 @@ void scale_to_windows(const Capture& capture, const Filter& filter, WallTime& wa
       continue;
     const Interval open{window.start_ns, window.end_ns};
     Lengths& lengths = by_process[window.process];
+    const int64_t busy_ns = window.waiting.value_or(false) ? open.length_ns() : known_busy.overlap_ns(open);
     lengths = {saturating_sum(lengths.all_ns, open.length_ns()),
-               saturating_sum(lengths.maybe_idle_ns, open.length_ns() - known_busy.overlap_ns(open))};
+               saturating_sum(lengths.maybe_idle_ns, open.length_ns() - busy_ns)};
   }
   const int64_t accounted_ns = wall.span_ns - std::exchange(wall.elsewhere_ns, 0);
   for (const Stream& stream : capture.streams) {
     const Lengths& lengths = by_process[stream.process];
-    if (stream.device == wall.device)
-      wall.elsewhere_ns =
-          std::max(wall.elsewhere_ns, std::min(lengths.all_ns - accounted_ns, lengths.maybe_idle_ns));
+    if (stream.device != wall.device) continue;
+    // Few windows may catch little of the work. Idle time still gets no larger share than they left open.
+    const double most_ns = static_cast<double>(accounted_ns) * static_cast<double>(lengths.maybe_idle_ns) /
+                           static_cast<double>(std::max<int64_t>(lengths.all_ns - lengths.maybe_idle_ns, 1));
+    const auto rest_ns = static_cast<double>(lengths.all_ns - accounted_ns);
+    wall.elsewhere_ns = std::max(wall.elsewhere_ns, static_cast<int64_t>(std::min(rest_ns, most_ns)));
   }
   wall.span_ns = accounted_ns + wall.elsewhere_ns;
   wall.longest_gaps.clear();

@@ -33,7 +33,17 @@ using wire::DriverFunction;
 using wire::Word;
 using wire::Words;
 
-enum class Layout { kOpaque, kLookUp, kUnlogged, kTeardown, kLaunch, kLaunchConfig, kSized };
+enum class Layout {
+  kOpaque,
+  kLookUp,
+  kUnlogged,
+  kTeardown,
+  kBeginCapture,
+  kEndCapture,
+  kLaunch,
+  kLaunchConfig,
+  kSized
+};
 
 struct Logged {
   std::string_view name;
@@ -41,6 +51,11 @@ struct Logged {
   Layout layout = Layout::kOpaque;
   size_t size_word = 2;  // For kSized: the argument that counts units.
   uint64_t unit_bytes = 1;
+
+  bool always_handled() const {
+    return layout == Layout::kLookUp || layout == Layout::kTeardown || layout == Layout::kBeginCapture ||
+           layout == Layout::kEndCapture;
+  }
 };
 
 constexpr Logged kLogged[] = {
@@ -52,6 +67,9 @@ constexpr Logged kLogged[] = {
     {"cuGreenCtxDestroy", {}, Layout::kTeardown},
     {"cuDevicePrimaryCtxRelease", {}, Layout::kTeardown},
     {"cuDevicePrimaryCtxReset", {}, Layout::kTeardown},
+    {"cuStreamBeginCapture", {}, Layout::kBeginCapture},
+    {"cuStreamBeginCaptureToGraph", {}, Layout::kBeginCapture},
+    {"cuStreamEndCapture", {}, Layout::kEndCapture},
     {"cuLaunchKernel", CallKind::kLaunch, Layout::kLaunch},
     {"cuLaunchCooperativeKernel", CallKind::kLaunch, Layout::kLaunch},
     {"cuLaunchKernelEx", CallKind::kLaunch, Layout::kLaunchConfig},
@@ -80,6 +98,8 @@ struct Slot {
   bool asynchronous;
   bool per_thread;
   bool only_observed;  // Nothing is to be done with a call unless there is an observer.
+  bool launches;
+  bool waits;
 };
 
 constexpr size_t kSlotCount = 128;
@@ -87,6 +107,7 @@ std::array<Slot, kSlotCount> slots;
 std::atomic<size_t> slots_taken;
 
 wire::DriverHook hook;
+std::atomic<int> open_captures;
 char folder[PATH_MAX];  // Empty if calls are not logged.
 std::atomic<const link_map*> driver;
 
@@ -184,6 +205,15 @@ Word intercept(std::string_view name, Word target, bool per_thread);
     if (const auto warn = hook.before_teardown.load()) warn();
     return forward();
   }
+  if (slot.logged->layout == Layout::kBeginCapture) {
+    const int result = forward();
+    if (result == 0) ++open_captures;
+    return result;
+  }
+  if (slot.logged->layout == Layout::kEndCapture) {  // It ends a capture also when it fails.
+    if (open_captures-- <= 0) ++open_captures;
+    return forward();
+  }
   if (const auto observer = hook.observer.load())
     return observer({slot.logged->name, slot.asynchronous, slot.per_thread,
                      reinterpret_cast<DriverFunction>(slot.target.load()), words});
@@ -203,10 +233,15 @@ Word intercept(std::string_view name, Word target, bool per_thread);
 template <size_t kSlot>
 int stand_in(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k) {
   const Slot& slot = slots[kSlot];
-  // Between a sample's windows this is all that a launch pays.
-  if (slot.only_observed && hook.observer.load(std::memory_order_relaxed) == nullptr)
-    return reinterpret_cast<DriverFunction>(slot.target.load())(a, b, c, d, e, f, g, h, i, j, k);
-  return call_through(slot, {a, b, c, d, e, f, g, h, i, j, k});
+  // Between a sample's windows this is all that a call pays.
+  if (slot.launches && open_captures.load(std::memory_order_relaxed) <= 0) ++hook.launches;
+  if (slot.waits) ++hook.waits_begun;
+  const int result =
+      slot.only_observed && hook.observer.load(std::memory_order_relaxed) == nullptr
+          ? reinterpret_cast<DriverFunction>(slot.target.load())(a, b, c, d, e, f, g, h, i, j, k)
+          : call_through(slot, {a, b, c, d, e, f, g, h, i, j, k});
+  if (slot.waits) ++hook.waits_ended;
+  return result;
 }
 
 constexpr auto kStandIns = []<size_t... kSlots>(std::index_sequence<kSlots...>) {
@@ -231,8 +266,10 @@ Word intercept(std::string_view name, Word target, bool per_thread) {
     slots[free_slot].logged = &logged;
     slots[free_slot].asynchronous = asynchronous;
     slots[free_slot].per_thread = per_thread;
-    slots[free_slot].only_observed =
-        *folder == 0 && logged.layout != Layout::kLookUp && logged.layout != Layout::kTeardown;
+    slots[free_slot].only_observed = *folder == 0 && !logged.always_handled();
+    slots[free_slot].launches = logged.layout == Layout::kLaunch || logged.layout == Layout::kLaunchConfig ||
+                                logged.kind == CallKind::kGraph;
+    slots[free_slot].waits = logged.kind == CallKind::kWait || logged.kind == CallKind::kCopy;
     slots[free_slot].target = target;
     return reinterpret_cast<Word>(kStandIns[free_slot]);
   }

@@ -68,6 +68,7 @@ class SpoolDecoder {
   bool add(const wire::Domain& record, std::string_view text);
   bool add(const wire::TimedCall& record, std::string_view text);
   bool add(const wire::Window& record, std::string_view text);
+  bool add(const wire::LaunchCount& record, std::string_view text);
   bool add(const wire::LinkBytes& record, std::string_view text);
 
   bool add_timed(const TimedCall& call);

@@ -32,11 +32,19 @@ bool SpoolDecoder::add(const wire::Window& record, std::string_view /*text*/) {
   if (!start_ns || !end_ns || *end_ns < *start_ns) return false;
   // Until there is work, windows cost nothing and so come more often. They would outweigh the rest.
   if (streams_.empty() && std::ranges::none_of(calls, &TimedCall::issues_work)) return true;
-  capture_.windows.push_back({*start_ns, *end_ns, process_});
+  capture_.windows.push_back({*start_ns, *end_ns, process_, record.waiting != 0});
   estimate_work_times(calls);
   bool valid = true;
   for (const TimedCall& call : calls) valid = add_timed(call) && valid;
   return valid;
+}
+
+bool SpoolDecoder::add(const wire::LaunchCount& record, std::string_view /*text*/) {
+  const std::optional<int64_t> start_ns = from_monotonic(record.start_ns);
+  const std::optional<int64_t> end_ns = from_monotonic(record.end_ns);
+  if (!start_ns || !end_ns || *end_ns < *start_ns || record.launches < 0) return false;
+  capture_.launch_counts.push_back({*start_ns, *end_ns, process_, record.launches});
+  return true;
 }
 
 bool SpoolDecoder::add_timed(const TimedCall& call) {

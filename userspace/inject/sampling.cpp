@@ -50,6 +50,7 @@ struct SampleWindow {
   std::vector<Sample> samples;
   std::set<uint32_t> streams;
   bool closed = false;
+  bool waiting = false;
 
   size_t passed = 0;  // The samples that the GPU is known to be done with.
 
@@ -82,12 +83,14 @@ class Sampler {
     std::unique_lock lock(mutex_);
     windows_.push_back(window);
     lock.unlock();
+    const int64_t waits_begun = hook.waits_begun;
     hook.observer = observer;
     while (now_ns() < window->deadline_ns() &&
            pause(std::chrono::nanoseconds(window->deadline_ns() - now_ns()))) {
     }
     hook.observer = nullptr;
     lock.lock();
+    window->waiting = hook.waits_ended < waits_begun;
     // The GPU spends about this long on each pair of events, and we on reading them.
     constexpr int64_t kPairNs = 4'000;
     return window->added_ns + std::ssize(window->samples) * kPairNs;
@@ -238,7 +241,7 @@ class Sampler {
         if (timed) records.add(sample.call.record, sample.call.text);
         if (sample.after != nullptr) release(sample);
       }
-      timed ? records.add(wire::Window{window->start_ns, window->start_ns + kWindowNs})
+      timed ? records.add(wire::Window{window->start_ns, window->start_ns + kWindowNs, window->waiting})
             : records.add(wire::Loss{1}, "sample.untimed_windows");
       spool_.write(records);
       lock.lock();
@@ -256,6 +259,26 @@ class Sampler {
   std::map<CUcontext, std::unique_ptr<Context>> contexts_;
   std::map<std::pair<CUstream, uint32_t>, uint32_t> stream_numbers_;
   uint32_t numbers_given_ = 0;
+};
+
+class LaunchCounter {
+ public:
+  explicit LaunchCounter(const wire::DriverHook& hook) : hook_(hook) {}
+
+  void spool_new_launches(SpoolWriter& spool) {
+    const int64_t launches = hook_.launches;
+    const int64_t end_ns = now_ns();
+    wire::Records records;
+    records.add(wire::LaunchCount{start_ns_, end_ns, launches - spooled_});
+    if (launches != spooled_ && !spool.write(records)) return;
+    spooled_ = launches;
+    start_ns_ = end_ns;
+  }
+
+ private:
+  const wire::DriverHook& hook_;
+  int64_t spooled_ = 0;
+  int64_t start_ns_ = now_ns();
 };
 
 wire::DriverHook* find_hook(const Driver& driver) {
@@ -282,6 +305,7 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
   std::uniform_real_distribution<double> spread(0.5, 1.5);
   // It rises at once but sinks slowly, so that the spacing hardly follows what the last window held.
   int64_t usual_cost_ns = 0;
+  LaunchCounter counter(*hook);
   for (;;) {
     const int64_t rest_ns =
         period_ns != 0 ? period_ns : std::min(20 * kMs + 150 * usual_cost_ns, 2'000 * kMs);
@@ -291,8 +315,10 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
         *hook, [](const wire::HookedCall& call) { return sampler->observe(call); }, pause);
     usual_cost_ns = std::max(cost_ns, usual_cost_ns - usual_cost_ns / 16);
     sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });
+    counter.spool_new_launches(spool);
   }
   sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });
+  counter.spool_new_launches(spool);
 }
 
 }  // namespace gpudiag::inject

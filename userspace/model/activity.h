@@ -217,6 +217,15 @@ struct TracedWindow {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   ProcessId process = 0;
+  std::optional<bool> waiting;  // A call waited for the GPU throughout.
+};
+
+// In a sampled recording: all that a process launched in a stretch, traced or not. A graph replay is one.
+struct LaunchCount {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  ProcessId process = 0;
+  int64_t launches = 0;
 };
 
 }  // namespace gpudiag

@@ -58,6 +58,7 @@ struct Capture {
   std::vector<Overhead> overheads;
   std::vector<TracedWindow> windows;
   std::vector<UntracedWork> untraced;
+  std::vector<LaunchCount> launch_counts;
 
   std::vector<LinkSample> link_samples;
   std::vector<SiblingSample> sibling_samples;

@@ -184,6 +184,13 @@ void visit_fields(Is<UntracedWork> auto& r, auto&& field) {
 void visit_fields(Is<TracedWindow> auto& r, auto&& field) {
   visit_interval(r, field);
   field("process", r.process, Role::kProcess);
+  field("waiting", r.waiting, Role::kValue);
+}
+
+void visit_fields(Is<LaunchCount> auto& r, auto&& field) {
+  visit_interval(r, field);
+  field("process", r.process, Role::kProcess);
+  field("launches", r.launches, Role::kValue);
 }
 
 void visit_fields(Is<LinkSample> auto& r, auto&& field) {
@@ -294,6 +301,7 @@ void visit_record_tables(Is<Capture> auto& c, auto&& table) {
   table("overhead", c.overheads);
   table("traced_window", c.windows);
   table("untraced_work", c.untraced);
+  table("launch_count", c.launch_counts);
   table("link_sample", c.link_samples);
   table("sibling_sample", c.sibling_samples);
   table("gpu_user", c.gpu_users);

@@ -35,6 +35,11 @@ struct DriverHook {
   std::atomic<int (*)(const HookedCall&)> observer;
   // Before any call that may destroy a context.
   std::atomic<void (*)()> before_teardown;
+  // Calls that launch a kernel or replay a graph. None count while any stream is being captured into a graph.
+  alignas(64) std::atomic<int64_t> launches;
+  // Calls that can wait for the GPU: those that synchronise, and copies.
+  std::atomic<int64_t> waits_begun;
+  std::atomic<int64_t> waits_ended;
 };
 
 }  // namespace gpudiag::wire

@@ -66,6 +66,8 @@ enum class Type : uint8_t {
   kCodePart,
   kCountedFunction,
   kInstructionCount,
+  // This file again.
+  kLaunchCount,
 };
 
 struct RecordHeader {
@@ -232,6 +234,13 @@ struct TimedCall {
 struct Window {
   static constexpr Type kType = Type::kWindow;
   int64_t start_ns, end_ns;
+  uint32_t waiting, unused;  // One call waited for the GPU throughout.
+};
+
+// In a sampled run, all the launches of a stretch, in windows or not. On the monotonic clock.
+struct LaunchCount {
+  static constexpr Type kType = Type::kLaunchCount;
+  int64_t start_ns, end_ns, launches;
 };
 
 // From the GPU's own counters, protocol overhead included.

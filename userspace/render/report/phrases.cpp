@@ -41,12 +41,15 @@ std::string KernelNames::of(std::string_view name) const {
 std::string sampling_sentences(const Report& report) {
   const std::optional<Sampling>& sampling = report.sampling;
   const LaunchTotals& totals = report.launches.totals;
+  const bool short_kernels = totals.gpu_ns / 10 < totals.kernels * kMicrosecond;
   return fmt::format(
       "This recording is a sample: {} cover {} of {}, and the figures are for those alone. "
-      "Estimated for the whole run: about {} and {} of kernel time.",
+      "Estimated for the whole run: about {} and {} of kernel time.{}",
       format_count(sampling->windows, "window"), format_duration(sampling->traced_ns),
       format_duration(sampling->run_ns), format_count(sampling->estimate(totals.kernels), "kernel"),
-      format_duration(sampling->estimate(totals.gpu_ns)));
+      format_duration(sampling->estimate(totals.gpu_ns)),
+      short_kernels ? " A sample can read each kernel a few microseconds too long, which is much for these."
+                    : "");
 }
 
 std::string wall_parts(const WallTime& wall, Side side) {
