@@ -36,7 +36,7 @@ demo: all ## Record a workload that suffers PCIe contention, or take a bundled c
 
 gpu-test: deps-test ## Run the tests that need an NVIDIA GPU, the scored attribution benchmark among them
 	$(call ninja,all)
-	$(call pytest,tests/gpu -rsP)
+	$(call pytest,tests/gpu -rfsxP)
 
 bench: deps-test ## Measure the figures of docs/performance.md
 	$(call ninja,all benchmarks)

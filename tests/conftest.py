@@ -53,4 +53,6 @@ def pytest_unconfigure(config: pytest.Config) -> None:
     if reporter is not None and not hasattr(config, "workerinput"):
         passed, failed, errors, skipped = (
             len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped"))
-        print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
+        missed = len(reporter.stats.get("xfailed", []))
+        print(f"{passed} passed, {failed + errors} failed, {skipped} skipped"
+              + (f", {missed} short of a target" if missed else ""))

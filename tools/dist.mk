@@ -6,6 +6,6 @@ PYTHON ?= python3
 demo:
 	@libexec/gpudiag/demo.sh
 gpu-test:
-	$(PYTHON) -m pytest tests/gpu -rsP $(PYTEST_FLAGS)
+	$(PYTHON) -m pytest tests/gpu -rfsxP $(PYTEST_FLAGS)
 bench:
 	$(PYTHON) tests/bench/run.py $(BENCH_FLAGS)

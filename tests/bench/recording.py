@@ -51,15 +51,18 @@ class Bench:
 
     def gpu_bound(self) -> None:
         """What CUPTI adds to a kernel differs between processes, so each figure is the median of several."""
-        def loop_s(prefix: list[object]) -> float:
-            runs = [self.workload(prefix, "burst count=40000 kernel_us=20") for _ in range(3)]
-            return float(statistics.median(run["loop_s"] for run in runs))
+        def loops_s(prefix: list[object]) -> list[float]:
+            return sorted(self.workload(prefix, "burst count=40000 kernel_us=20")["loop_s"] for _ in range(7))
 
-        plain, ours = loop_s([]), loop_s(self.gpudiag())
-        figures = f"{plain / 0.04:.2f} us a kernel; gpudiag {ours / plain - 1:+.1%}"
+        def added(times_s: list[float]) -> str:
+            least, middle, most = (time_s / plain - 1 for time_s in times_s[::3])
+            return f"{middle:+.1%} ({least:+.1%} to {most:+.1%})"
+
+        plain, ours = statistics.median(loops_s([])), loops_s(self.gpudiag())
+        figures = f"{plain / 0.04:.2f} us a kernel; gpudiag {added(ours)}"
         if self.nsys_env:
-            figures += f", nsys {loop_s(self.nsys()) / plain - 1:+.1%}"
-        self.show("GPU-bound", figures, ours <= 1.01 * plain)
+            figures += f", nsys {added(loops_s(self.nsys()))}"
+        self.show("GPU-bound", figures, statistics.median(ours) <= 1.01 * plain)
 
     def tiny_kernels(self) -> None:
         scenario = "burst count=1000000"

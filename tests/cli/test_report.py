@@ -77,6 +77,14 @@ def test_a_sample_is_marked_and_estimates_the_whole(gpudiag: Gpudiag) -> None:
     assert gpudiag.json("report", DEMO)["sampled"] is None
 
 
+def test_a_sample_of_long_waits_is_bound_by_the_gpu(gpudiag: Gpudiag) -> None:
+    """403 kernels of 10 ms, each waited for. Most of the windows saw no call."""
+    report = gpudiag.json("report", PLANTED / "sampled-long-waits.db.gz")
+    assert (report["wall"]["bound"], report["sampled"]["estimated_kernels"]) == ("gpu", 403)
+    assert report["sampled"]["estimated_kernel_ns"] == pytest.approx(4e9, rel=0.05)
+    assert "host.late-work" not in [finding["id"] for finding in report["findings"]]
+
+
 def test_kernel_narrows_launches_but_not_copies_or_wall_time(gpudiag: Gpudiag) -> None:
     whole, spin = gpudiag.json("report", DEMO), gpudiag.json("report", DEMO, "--kernel", "^spin$")
     assert (whole["kernels"]["count"], spin["kernels"]["count"], spin["launches"]["matched"]) == (9003, 1, 1)

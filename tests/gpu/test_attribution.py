@@ -162,11 +162,12 @@ def test_contention_is_the_difference_from_a_run_in_turns(gpudiag: Gpudiag, arti
     in_call_us = loaded.call_us - idle.call_us
     completions = loaded.report["launches"]["completions"]
     both_ways_us = given_us + completions["delay_ns"] / completions["count"] / 1000
-    print(f"A round grew by {round_us:.2f} us, {in_call_us:.2f} of them in the call; given there and back: "
-          f"{both_ways_us:.2f} us, {both_ways_us / (round_us - in_call_us) - 1:+.0%} of the rest")
+    figures = (f"a round grew by {round_us:.2f} us, {in_call_us:.2f} of them in the call; "
+               f"given there and back: {both_ways_us:.2f} us")
+    print(figures)
     assert both_ways_us == pytest.approx(round_us - in_call_us, abs=max(1, 0.2 * (round_us - in_call_us)))
     if given_us != pytest.approx(added_us, rel=0.2):
-        pytest.xfail("over 20% off: see the limits in docs/attribution.md")
+        pytest.xfail(f"given {given_us:.2f} us of {added_us:.2f} (see the limits in docs/attribution.md); {figures}")
 
 
 def test_names_who_is_in_the_way(outcomes: list[Outcome]) -> None:

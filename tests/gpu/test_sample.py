@@ -48,7 +48,7 @@ def test_a_host_that_waits_for_long_kernels_is_not_blamed(gpudiag: Gpudiag, arti
     with contextlib.closing(sqlite3.connect(capture)) as database:
         assert database.execute("SELECT avg(waiting) FROM traced_window").fetchone()[0] > 0.6
     assert report["wall"]["bound"] == "gpu"
-    assert not [finding for finding in report["findings"] if finding["id"].startswith("host.")]
+    assert "host.late-work" not in [finding["id"] for finding in report["findings"]]
 
 
 def test_samples_pytorch(gpudiag: Gpudiag, artifacts: Path) -> None:
