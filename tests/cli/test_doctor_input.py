@@ -190,3 +190,17 @@ def test_damaged_text_never_crashes(gpudiag: Gpudiag) -> None:
                                 line) for line in lines[start:] + chance.sample(lines, 200))
         assert diagnose(gpudiag, text)["schema"] == 1
         assert gpudiag.json("topology", "-", input=text)["schema"] == 1
+
+
+@pytest.mark.parametrize("evening, morning", [
+    ("Mar 11 ", "Mar 12 "), ("Dec 31 ", "Jan  1 "), ("Feb 28 ", "Mar  1 "), ("Feb 29 ", "Mar  1 "),
+    ("2028-02-29T", "2028-03-01T"), ("2027-02-28T", "2027-03-01T"), ("2028-12-31T", "2029-01-01T")])
+def test_time_runs_on_through_midnight(gpudiag: Gpudiag, evening: str, morning: str) -> None:
+    def storm(*times: str) -> str:
+        messages = aer("Corrected", "[ 0] RxErr") * 20
+        lines = [f"{times[0]} box kernel: {message}" for message in (BRIDGED, READY)]
+        lines += [f"{time} box kernel: {message}" for time in times for message in messages]
+        return str(finding(diagnose(gpudiag, "\n".join(lines)), "aer.correctable-storm")["summary"])
+
+    assert "up to 40 in a minute" in storm(f"{evening}23:59:50", f"{morning}00:00:10")
+    assert "up to 20 in a minute" in storm(f"{evening}23:58:00", f"{morning}00:02:00")

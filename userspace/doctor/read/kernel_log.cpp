@@ -107,7 +107,8 @@ void KernelLogReader::advance_uptime(int64_t uptime_ns, const LogLine& log) {
   }
 }
 
-void KernelLogReader::advance_clock(const LogLine& log) {
+void KernelLogReader::advance_clock(LogLine log) {
+  cursor_.calendar.correct(log);
   std::optional<int64_t> time_ns = log.uptime_ns ? log.uptime_ns : log.wall_ns;
   if (!time_ns && log.delta_ns) {
     constexpr int64_t kLatest = INT64_MAX / 2;

@@ -28,7 +28,7 @@ class KernelLogReader {
   void finish(System& system);
 
  private:
-  void advance_clock(const LogLine& log);
+  void advance_clock(LogLine log);
   void advance_uptime(int64_t uptime_ns, const LogLine& log);
   void read_message(std::string_view message, const Line& line, const LogLine& log);
   bool complete(KernelEvent& event, const Line& line);
@@ -44,6 +44,7 @@ class KernelLogReader {
     std::optional<int64_t> time_ns;
     std::optional<int64_t> wall_ns;
     std::string when;
+    Calendar calendar;
     bool clock_stepped = false;
     std::optional<KernelEvent> last_corrected;
     int64_t suppressed = 0;  // Corrected errors whose device is yet to be named.

@@ -43,7 +43,9 @@ int64_t day_number(std::string_view date) {
   static constexpr std::array<int, 12> kDaysBefore = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334};
   if (const auto iso = match_anywhere(date, "20%d-%d-%d");
       iso && iso->number(1) >= 1 && iso->number(1) <= 12) {
-    return iso->number(0) % 100 * 365 + kDaysBefore.at(static_cast<size_t>(iso->number(1) - 1)) +
+    const int64_t year = iso->number(0) % 100;
+    const int64_t leap_days = (year + (iso->number(1) > 2 ? 4 : 3)) / 4;
+    return year * 365 + leap_days + kDaysBefore.at(static_cast<size_t>(iso->number(1) - 1)) +
            iso->number(2) % 32;
   }
   int64_t day = 0;
@@ -164,6 +166,17 @@ void take_unknown_prefix(LogLine& line) {
 }
 
 }  // namespace
+
+void Calendar::correct(LogLine& line) {
+  if (!line.wall_ns) return;
+  if (in_december_ && contains(line.when, "Jan")) missed_days_ += 365;
+  if (on_leap_day_ && contains(line.when, "Mar")) ++missed_days_;
+  in_december_ = contains(line.when, "Dec");
+  on_leap_day_ = contains(line.when, "Feb 29") || contains(line.when, "Feb29");
+  constexpr int64_t kMostDays = int64_t{100} * 365;  // Against overflow.
+  constexpr int64_t kDayNs = int64_t{24} * 3600 * kSecond;
+  *line.wall_ns += std::min(missed_days_, kMostDays) * kDayNs;
+}
 
 std::optional<int64_t> find_wall_time_ns(std::string_view text) {
   const auto two_digits = [&](size_t at) -> std::optional<int64_t> {

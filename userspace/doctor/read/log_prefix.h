@@ -19,6 +19,18 @@ struct LogLine {
 
 LogLine parse_log_line(std::string_view text);
 
+// A date with a month's name is read without a year. This keeps such times running on through New Year and
+// 29 February, when it is shown the lines of one log in order.
+class Calendar {
+ public:
+  void correct(LogLine& line);
+
+ private:
+  int64_t missed_days_ = 0;
+  bool in_december_ = false;
+  bool on_leap_day_ = false;
+};
+
 // The first time of day in `text`, with the date before it. Month names other than English count as one
 // month.
 std::optional<int64_t> find_wall_time_ns(std::string_view text);
