@@ -31,9 +31,8 @@ int64_t worst_minute_of(const std::vector<const LinkSample*>& samples) {
 LinkHealth summarise_link(const Capture& capture, DeviceId device, const Filter& filter) {
   std::vector<const LinkSample*> samples;
   for (const LinkSample& sample : capture.link_samples) {
-    const bool outside = sample.end_ns < filter.from_ns.value_or(sample.end_ns) ||
-                         sample.start_ns > filter.to_ns.value_or(sample.start_ns);
-    if (sample.device == device && !outside) samples.push_back(&sample);
+    if (sample.device == device && filter.touches({sample.start_ns, sample.end_ns}))
+      samples.push_back(&sample);
   }
   std::sort(samples.begin(), samples.end(), [](const LinkSample* a, const LinkSample* b) {
     return std::pair(a->start_ns, a->end_ns) < std::pair(b->start_ns, b->end_ns);

@@ -22,9 +22,10 @@ struct Filter {
   // What `device` means in one capture. Selection::create() sets it.
   std::optional<DeviceId> device_id;
 
-  bool has_time(int64_t time_ns) const {
-    return time_ns >= from_ns.value_or(time_ns) && time_ns <= to_ns.value_or(time_ns);
+  bool touches(Interval time) const {
+    return time.end_ns >= from_ns.value_or(time.end_ns) && time.start_ns <= to_ns.value_or(time.start_ns);
   }
+  bool has_time(int64_t time_ns) const { return touches({time_ns, time_ns}); }
   bool has_device(DeviceId id) const { return !device || device_id == id; }
 };
 

@@ -104,10 +104,8 @@ void scale_to_windows(const Capture& capture, const Filter& filter, WallTime& wa
   };
   std::map<ProcessId, Lengths> by_process;
   for (const TracedWindow& window : capture.windows) {
-    if (window.end_ns < filter.from_ns.value_or(window.end_ns) ||
-        window.start_ns > filter.to_ns.value_or(window.start_ns))
-      continue;
     const Interval open{window.start_ns, window.end_ns};
+    if (!filter.touches(open)) continue;
     Lengths& lengths = by_process[window.process];
     const int64_t busy_ns = window.waiting.value_or(false) ? open.length_ns() : known_busy.overlap_ns(open);
     lengths = {saturating_sum(lengths.all_ns, open.length_ns()),
