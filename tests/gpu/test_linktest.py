@@ -22,10 +22,12 @@ def plain_loop() -> dict[str, float]:
 def test_the_default_run_is_quick_and_sound(gpudiag: Gpudiag, artifacts: Path) -> None:
     started = time.monotonic()
     run = gpudiag("linktest", "--json", status=None, env={"CUDA_VISIBLE_DEVICES": "0"}, timeout=20)
-    print(f"took {time.monotonic() - started:.1f} s")
+    took_s = time.monotonic() - started
+    print(f"took {took_s:.1f} s")
     (artifacts / "linktest.json").write_text(run.stdout + run.stderr)
     passed = {check["id"] for check in json.loads(run.stdout)["gpus"][0]["checks"] if check["status"] == "pass"}
     assert passed >= {"completed", "data.host", "link.speed", "link.errors", "link.stable"}
+    assert took_s < 10
 
 
 def test_bandwidth_agrees_with_a_plain_loop(gpudiag: Gpudiag) -> None:
