@@ -56,6 +56,9 @@ struct RecordCommand {
 
   void declare(Arguments& arguments) {
     arguments.option("-o,--output", options.output, "FILE", "The capture to write (default: gpudiag.db)");
+    arguments.option("--pid", options.pid, "PID",
+                     "Record this running process and its children, which then run on");
+    arguments.duration("--duration", options.duration_ns, "With --pid: for how long (default: 10s)");
     arguments.flag("--live", live, "Show the latency histogram while the program runs");
     arguments.flag("--detail", detail, "Add queued and submitted times, and link traffic every 100 us");
     arguments.flag("--sample", sample,
@@ -73,14 +76,25 @@ struct RecordCommand {
     arguments.flag("-q,--quiet", quiet, "Print no summary");
     arguments.flag("--json", json, "Print the summary as JSON, also to standard error");
     arguments.exclusive("--detail", "--sample");
+    for (const char* other : {"--detail", "--sample", "--user"}) arguments.exclusive("--pid", other);
     arguments.program(options.command);
     arguments.examples(
-        "  gpudiag record -o run.db -- ./app --its-option\n  gpudiag record --live -- python3 train.py");
+        "  gpudiag record -o run.db -- ./app --its-option\n  gpudiag record --live -- python3 train.py\n"
+        "  gpudiag record --pid 4242 --duration 10s");
   }
 
   Result<> check_options() {
-    if (options.command.empty())
+    if (options.command.empty() && options.pid == 0)
       return fail("no program to record").hint("as in: gpudiag record -o run.db -- ./app");
+    if (options.pid != 0 && !options.command.empty()) return fail("give either --pid or a program to run");
+    if (options.pid == 0 && options.duration_ns != 0)
+      return fail("--duration needs --pid")
+          .hint("Ctrl-C ends the recording of a program that gpudiag starts");
+    if (options.pid != 0 && !profile.words().empty())
+      return fail("with --pid, only the timeline can be recorded")
+          .hint("for the rest, start the program under gpudiag record");
+    if (options.duration_ns == 0) options.duration_ns = 10 * kSecond;
+    no_probe |= options.pid != 0;  // The link is not idle.
     GPUDIAG_CHECK(check_capture_name(options.output));
     if (options.sample_period_ns != 0 && !sample) return fail("--sample-every needs --sample");
     if (options.max_bytes != 0 && options.max_bytes < kMiB) return fail("--max-size must be at least 1 MiB");
@@ -99,7 +113,7 @@ struct RecordCommand {
       if (live) view.update(batch);
     };
     options.before_stop = [&] { view.hide(); };
-    return record(options);
+    return options.pid != 0 ? record_running(options) : record(options);
   }
 
   Result<> calibrate_and_summarise(const std::string& path, const EarlyExit& early_exit) const {

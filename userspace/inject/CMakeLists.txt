@@ -1,4 +1,4 @@
-# The library that runs inside the recorded program. It brings its own C++ runtime and exports two
+# The library that runs inside the recorded program. It brings its own C++ runtime and exports three
 # symbols, so it cannot clash with what the program has loaded.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(gpudiag_inject MODULE ${sources})

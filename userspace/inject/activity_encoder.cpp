@@ -73,6 +73,14 @@ bool ActivityEncoder::encode(const CUpti_Activity& activity, wire::Records& out)
       return encode_copy(view_as<CUpti_ActivityMemcpy5>(activity), out);
     case CUPTI_ACTIVITY_KIND_MEMCPY2:
       return encode_copy(view_as<CUpti_ActivityMemcpyPtoP4>(activity), out);
+    case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER: {
+      const auto& pages = view_as<CUpti_ActivityUnifiedMemoryCounter2>(activity);
+      if (!finished(pages)) return false;
+      const bool up = pages.counterKind == CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD;
+      out.add(wire::Migration{i64(pages.start), i64(pages.end), i64(pages.value),
+                              up ? pages.dstId : pages.srcId, up ? 1U : 0U});
+      return true;
+    }
     case CUPTI_ACTIVITY_KIND_MEMSET: {
       const auto& set = view_as<CUpti_ActivityMemset4>(activity);
       if (!finished(set)) return false;

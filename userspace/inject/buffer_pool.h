@@ -45,6 +45,11 @@ class BufferPool {
     lent_bytes_ -= std::min(lent_bytes_, buffer.size());
   }
 
+  bool all_given_back() {
+    const std::lock_guard lock(mutex_);
+    return lent_bytes_ == 0;
+  }
+
  private:
   std::mutex mutex_;
   size_t size_bytes_ = kSmallestBytes;

@@ -39,6 +39,8 @@ struct Cupti {
   GPUDIAG_BIND(cuptiGetCallbackName);
   GPUDIAG_BIND(cuptiGetDeviceId);
   GPUDIAG_BIND(cuptiSubscribe);
+  GPUDIAG_BIND(cuptiUnsubscribe);
+  GPUDIAG_BIND(cuptiFinalize);
   GPUDIAG_BIND(cuptiEnableCallback);
   GPUDIAG_BIND(cuptiEnableDomain);
   GPUDIAG_BIND(cuptiGetTimestamp);
@@ -46,6 +48,8 @@ struct Cupti {
   GPUDIAG_BIND(cuptiGetStreamIdEx);
   GPUDIAG_BIND(cuptiSetThreadIdType);
   GPUDIAG_BIND(cuptiActivityEnable);
+  GPUDIAG_BIND(cuptiActivityDisable);
+  GPUDIAG_BIND(cuptiActivityConfigureUnifiedMemoryCounter);
   GPUDIAG_BIND(cuptiActivityEnableLatencyTimestamps);
   GPUDIAG_BIND(cuptiActivityRegisterCallbacks);
   GPUDIAG_BIND(cuptiActivitySetAttribute);

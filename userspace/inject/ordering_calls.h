@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -9,9 +10,9 @@
 
 namespace gpudiag::inject {
 
-// Records events, stream waits and synchronisation from CUPTI's callbacks for just those driver calls.
-// CUPTI's own activity kinds for them slow down every CUDA call, which doubles what tracing costs PyTorch.
-// Thread-safe.
+// Records events, stream waits, synchronisation and loops of polling from CUPTI's callbacks for just those
+// driver calls. CUPTI's own activity kinds for them slow down every CUDA call, which doubles what tracing
+// costs PyTorch. Thread-safe.
 class OrderingCalls {
  public:
   OrderingCalls(const Cupti& cupti, SpoolWriter& spool);
@@ -19,6 +20,8 @@ class OrderingCalls {
   void enable(CUpti_SubscriberHandle subscriber) const;
   void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void flush();
+  // Later calls are ignored.
+  void stop() { stopped_ = true; }
 
  private:
   struct Signature;
@@ -27,6 +30,7 @@ class OrderingCalls {
   SpoolWriter& spool_;
   std::vector<const Signature*> signatures_;  // By callback id; null for other calls.
   std::vector<bool> per_thread_;
+  std::atomic<bool> stopped_ = false;
   std::mutex mutex_;
   wire::Records records_;
 };

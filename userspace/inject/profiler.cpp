@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "inject/own_pause.h"
 #include "inject/traced_calls.h"
 
 namespace gpudiag::inject {
@@ -57,6 +58,7 @@ void Profiler::note_refusal(CUptiResult result) {
 }
 
 void Profiler::start_counting(CUcontext context) {
+  const OwnPause pause(spool_);
   std::unique_ptr<ContextCounter> counter =
       pc_ ? make_pc_sampler(cupti_, context) : make_divergence_counter(cupti_, context);
   if (const CUptiResult result = counter ? counter->start() : CUPTI_ERROR_NOT_SUPPORTED)

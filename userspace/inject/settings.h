@@ -13,6 +13,9 @@ struct Settings {
   bool detail = false;
   bool sample = false;
   int64_t sample_period_ns = 0;
+  int64_t attached_for_ns = 0;  // 0 unless the program was already running.
+
+  bool attached() const { return attached_for_ns > 0; }
 
   static Settings from_environment() {
     const char* text = getenv(wire::kModeVariable);

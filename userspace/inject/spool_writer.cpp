@@ -10,8 +10,6 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "inject/clock.h"
-
 namespace gpudiag::inject {
 namespace {
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "inject/clock.h"
 #include "wire/spool_format.h"
 
 namespace gpudiag::inject {
@@ -18,6 +19,9 @@ class SpoolWriter {
   SpoolWriter(const std::string& folder, bool with_cupti);
 
   bool usable() const { return !path_.empty(); }
+
+  // On the clock that records have.
+  int64_t now_ns() const { return inject::now_ns(cupti_clock_); }
 
   // Whether the records were written.
   bool write(const wire::Records& records);

@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "inject/tracer.h"
 
+#include "inject/own_pause.h"
 #include "inject/traced_calls.h"
+
+#include <cupti_driver_cbid.h>
+#include <thread>
+#include <tuple>
 
 namespace gpudiag::inject {
 namespace {
 
-Tracer* the_tracer = nullptr;
+std::atomic<Tracer*> the_tracer = nullptr;
 
 // CUPTI_CB_DOMAIN_STATE and its errors, which headers before CUDA 12.2 lack.
 constexpr auto kStateDomain = static_cast<CUpti_CallbackDomain>(6);
@@ -25,19 +30,19 @@ constexpr CUpti_ActivityKind kKinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, 
 }  // namespace
 
 Tracer::Tracer(const Cupti& cupti, SpoolWriter& spool, Settings settings)
-    : cupti_(cupti), spool_(spool), settings_(settings), encoder_(cupti) {
-  the_tracer = this;
-}
+    : cupti_(cupti), spool_(spool), settings_(settings), encoder_(cupti) {}
 
 bool Tracer::subscribe() {
-  const CUpti_CallbackFunc callback = [](void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                                         const void* data) { the_tracer->on_callback(domain, id, data); };
+  const CUpti_CallbackFunc callback = [](void* tracer, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                         const void* data) {
+    static_cast<Tracer*>(tracer)->on_callback(domain, id, data);
+  };
   char holder[256] = "";
   SubscriberParams params{sizeof params, "gpudiag", holder, sizeof holder};
   const auto named = cupti_.later<CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*, SubscriberParams*>(
       "cuptiSubscribe_v2");
-  const CUptiResult result = named != nullptr ? named(&subscriber_, callback, nullptr, &params)
-                                              : cupti_.cuptiSubscribe(&subscriber_, callback, nullptr);
+  const CUptiResult result = named != nullptr ? named(&subscriber_, callback, this, &params)
+                                              : cupti_.cuptiSubscribe(&subscriber_, callback, this);
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
     spool_.note("Another profiler holds CUPTI" + (*holder != 0 ? " (" + std::string(holder) + ")" : "") +
                     ", so no GPU work was recorded.",
@@ -50,15 +55,50 @@ bool Tracer::subscribe() {
   return result == CUPTI_SUCCESS;
 }
 
-void Tracer::trace_calls(CUpti_CallbackDomain domain, const char* enabler, CUpti_ActivityKind all_calls) {
-  const auto enable_one = cupti_.later<CUpti_CallbackId, uint8_t>(enabler);
-  if (enable_one == nullptr) {  // Before CUDA 12.5 it is all calls or none.
-    cupti_.cuptiActivityEnable(all_calls);
-    return;
+void Tracer::trace_calls(bool on) {
+  for (const auto& [domain, enabler, all_calls] :
+       {std::tuple(CUPTI_CB_DOMAIN_RUNTIME_API, "cuptiActivityEnableRuntimeApi", CUPTI_ACTIVITY_KIND_RUNTIME),
+        {CUPTI_CB_DOMAIN_DRIVER_API, "cuptiActivityEnableDriverApi", CUPTI_ACTIVITY_KIND_DRIVER}}) {
+    const auto enable_one = cupti_.later<CUpti_CallbackId, uint8_t>(enabler);
+    if (enable_one == nullptr) {  // Before CUDA 12.5 it is all calls or none.
+      on ? cupti_.cuptiActivityEnable(all_calls) : cupti_.cuptiActivityDisable(all_calls);
+      continue;
+    }
+    for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
+      if (is_traced_call(cupti_.call_name(domain, id))) enable_one(id, on ? 1 : 0);
+    }
   }
-  for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
-    if (is_traced_call(cupti_.call_name(domain, id))) enable_one(id, 1);
+}
+
+CUptiResult Tracer::enable_kinds() {
+  // It also lists the contexts and streams that exist already.
+  const auto enable_late =
+      settings_.attached() ? cupti_.later<CUpti_ActivityKind>("cuptiActivityEnableAndDump") : nullptr;
+  for (const CUpti_ActivityKind kind : kKinds) {
+    // Without the earlier allocations, the later ones would mislead.
+    if (settings_.attached() && kind == CUPTI_ACTIVITY_KIND_MEMORY2) continue;
+    const bool lists = kind == CUPTI_ACTIVITY_KIND_CONTEXT || kind == CUPTI_ACTIVITY_KIND_STREAM;
+    if (lists && enable_late != nullptr && enable_late(kind) == CUPTI_SUCCESS) continue;
+    if (const CUptiResult result = cupti_.cuptiActivityEnable(kind)) return result;
   }
+  return CUPTI_SUCCESS;
+}
+
+// Only once the program asks for managed memory, since the driver then keeps a log for it.
+void Tracer::trace_migrations() {
+  if (traces_migrations_.exchange(true)) return;
+  const OwnPause pause(spool_);
+  constexpr auto kScope = CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES;
+  CUpti_ActivityUnifiedMemoryCounterConfig counters[] = {
+      {kScope, CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD, 0, 1},
+      {kScope, CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH, 0, 1}};
+  CUptiResult result = cupti_.cuptiActivityConfigureUnifiedMemoryCounter(counters, std::size(counters));
+  if (result == CUPTI_SUCCESS)
+    result = cupti_.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+  if (result != CUPTI_SUCCESS)
+    spool_.note("The program uses managed memory, but its page migrations were not recorded (" +
+                    cupti_.describe(result) + ").",
+                "Kernels that wait for pages may look merely slow.");
 }
 
 void Tracer::configure() {
@@ -67,6 +107,8 @@ void Tracer::configure() {
     cupti_.cuptiActivitySetAttribute(attribute, &size, &value);
   };
   cupti_.cuptiEnableDomain(1, subscriber_, kStateDomain);
+  cupti_.cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API,
+                             CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged);
   cupti_.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
   if (settings_.detail) {
     // Before CUDA 13.4 U1, allocating a device buffer in mid-launch can deadlock with these timestamps on.
@@ -80,31 +122,55 @@ void Tracer::configure() {
 }
 
 bool Tracer::attach() {
+  const OwnPause pause(spool_);
   if (!subscribe()) return false;
+  the_tracer = this;
+  if (settings_.attached()) remover_.watch(subscriber_);
   configure();
   if (!profiler_.attach(subscriber_)) return true;
   CUptiResult result = cupti_.cuptiActivityRegisterCallbacks(
       [](uint8_t** buffer, size_t* size, size_t* max_records) {
         // Before CUDA 12.9, CUPTI crashes when it is refused a buffer.
-        const std::span<uint8_t> taken = the_tracer->pool_.take(the_tracer->cupti_.version >= kCupti129);
+        const std::span<uint8_t> taken =
+            the_tracer.load()->pool_.take(the_tracer.load()->cupti_.version >= kCupti129);
         *buffer = taken.data();
         *size = taken.size();
         *max_records = 0;
       },
       [](CUcontext, uint32_t, uint8_t* buffer, size_t size, size_t used) {
-        the_tracer->on_buffer(buffer, size, used);
+        the_tracer.load()->on_buffer(buffer, size, used);
       });
-  for (const CUpti_ActivityKind kind : kKinds) {
-    if (result == CUPTI_SUCCESS) result = cupti_.cuptiActivityEnable(kind);
-  }
+  // Calls first, so that all work has its call.
+  trace_calls(true);
+  ordering_calls_.enable(subscriber_);
+  if (result == CUPTI_SUCCESS) result = enable_kinds();
   if (result != CUPTI_SUCCESS) {
     spool_.note("CUPTI refused to trace (" + cupti_.describe(result) + "), so GPU work is missing.",
                 "Set GPUDIAG_CUPTI to a libcupti.so that suits this driver and GPU.");
   }
-  trace_calls(CUPTI_CB_DOMAIN_RUNTIME_API, "cuptiActivityEnableRuntimeApi", CUPTI_ACTIVITY_KIND_RUNTIME);
-  trace_calls(CUPTI_CB_DOMAIN_DRIVER_API, "cuptiActivityEnableDriverApi", CUPTI_ACTIVITY_KIND_DRIVER);
-  ordering_calls_.enable(subscriber_);
   return true;
+}
+
+void Tracer::detach() {
+  for (const CUpti_ActivityKind kind : kKinds) cupti_.cuptiActivityDisable(kind);
+  if (traces_migrations_) cupti_.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+  trace_calls(false);
+  ordering_calls_.stop();
+  // The GPU may be far behind the host.
+  for (const int64_t end_ns = now_ns() + 2'000 * kMs; !pool_.all_given_back() && now_ns() < end_ns;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    flush(false);
+  }
+  flush(true);
+  if (!remover_.remove(subscriber_)) {
+    spool_.note(
+        "CUPTI stays in the program, switched off, because taking it out of one that uses CUDA graphs can "
+        "crash it.",
+        "Launches outside graphs may cost about 1 us more until the program ends.");
+  }
+  const std::lock_guard lock(encoding_);
+  std::exchange(records_, {});
+  encoder_.forget_names();
 }
 
 void Tracer::flush(bool forced) {
@@ -133,9 +199,10 @@ void Tracer::start_link_counters(CUcontext context) {
   uint32_t device = 0;
   if (cupti_.cuptiGetDeviceId(context, &device) != CUPTI_SUCCESS) return;
   if (const std::lock_guard lock(counting_); !link_counters_.try_emplace(device).second) return;
+  const OwnPause pause(spool_);
   std::unique_ptr<LinkCounters> counters = LinkCounters::start(cupti_, device, spool_);
   // Starting them loaded a library whose destructors run before any exit handler that is older than this.
-  atexit([] { the_tracer->stop_link_counters(); });
+  atexit([] { the_tracer.load()->stop_link_counters(); });
   const std::lock_guard lock(counting_);
   link_counters_[device] = std::move(counters);
 }
@@ -153,8 +220,11 @@ void Tracer::on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const
     start_link_counters(static_cast<const CUpti_ResourceData*>(data)->context);
   }
   profiler_.on_callback(domain, id, data);
-  if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
-    ordering_calls_.on_driver_call(id, *static_cast<const CUpti_CallbackData*>(data));
+  if (domain != CUPTI_CB_DOMAIN_DRIVER_API) return;
+  const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+  if (remover_.on_call(id, call)) return;
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged) trace_migrations();
+  ordering_calls_.on_driver_call(id, call);
 }
 
 void Tracer::on_buffer(uint8_t* buffer, size_t size, size_t used) {

@@ -10,6 +10,7 @@
 #include "inject/activity_encoder.h"
 #include "inject/buffer_pool.h"
 #include "inject/cuda_libraries.h"
+#include "inject/cupti_remover.h"
 #include "inject/link_counters.h"
 #include "inject/ordering_calls.h"
 #include "inject/profiler.h"
@@ -18,8 +19,8 @@
 
 namespace gpudiag::inject {
 
-// Drives CUPTI's activity tracing into the spool. CUPTI's callbacks carry no context, so there is one per
-// process. None of its locks is held while it calls a CUPTI function that can deliver a buffer.
+// Drives CUPTI's activity tracing into the spool. CUPTI's callbacks carry no context, so there is one at a
+// time. None of its locks is held while it calls a CUPTI function that can deliver a buffer.
 class Tracer {
  public:
   Tracer(const Cupti& cupti, SpoolWriter& spool, Settings settings);
@@ -30,10 +31,15 @@ class Tracer {
   // Spools the buffers whose work has finished, or with `forced` all of them.
   void flush(bool forced);
 
+  // For a program that runs on: spools the rest, and takes CUPTI out if that is safe.
+  void detach();
+
  private:
   bool subscribe();
   void configure();
-  void trace_calls(CUpti_CallbackDomain domain, const char* enabler, CUpti_ActivityKind all_calls);
+  CUptiResult enable_kinds();
+  void trace_calls(bool on);
+  void trace_migrations();
   void start_link_counters(CUcontext context);
   void stop_link_counters();
   void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
@@ -48,6 +54,8 @@ class Tracer {
   BufferPool pool_;
   Profiler profiler_{cupti_, spool_};
   OrderingCalls ordering_calls_{cupti_, spool_};
+  CuptiRemover remover_{cupti_};
+  std::atomic<bool> traces_migrations_ = false;
 
   std::mutex counting_;
   std::map<uint32_t, std::unique_ptr<LinkCounters>> link_counters_;  // Null where they could not be had.

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "probe/sysfs_files.h"
 
+#include <algorithm>
+
 namespace gpudiag {
 namespace {
 
@@ -41,6 +43,21 @@ std::string process_name(int64_t pid, const std::string& proc) {
   if (name.size() < kLongestKernelName) return name;
   std::string program = file_name_of(link_target(fmt::format("{}/{}/exe", proc, pid)));
   return program.starts_with(name) ? program : name;
+}
+
+std::string process_command(int64_t pid) {
+  std::string command = read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("");
+  std::ranges::replace(command, '\0', ' ');
+  return std::string(trim(command));
+}
+
+std::string process_status(int64_t pid, std::string_view key) {
+  const std::string status = read_attribute(fmt::format("/proc/{}/status", pid));
+  for (const std::string_view line : split(status, '\n')) {
+    if (line.starts_with(key) && line.substr(key.size()).starts_with(':'))
+      return std::string(trim(line.substr(key.size() + 1)));
+  }
+  return "";
 }
 
 bool is_or_descends_from(int64_t pid, int64_t ancestor, const std::string& proc) {

@@ -22,6 +22,12 @@ std::vector<OpenFile> open_files_of(int64_t pid, std::string_view prefix, const 
 
 std::string process_name(int64_t pid, const std::string& proc = "/proc");
 
+// Its arguments, with spaces between them.
+std::string process_command(int64_t pid);
+
+// The value of a line in its status file, such as "TracerPid". Empty if there is none.
+std::string process_status(int64_t pid, std::string_view key);
+
 bool is_or_descends_from(int64_t pid, int64_t ancestor, const std::string& proc = "/proc");
 
 // NVIDIA's driver may give the host's ids inside a container, where they mean nothing, or another process.

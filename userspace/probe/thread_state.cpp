@@ -122,4 +122,10 @@ std::optional<ThreadSnapshot> RunningSnapshots::newest() {
   return snapshot;
 }
 
+bool may_read_memory(pid_t pid) {
+  // Nothing lies at address 0, so the only good answer is EFAULT.
+  char byte = 0;
+  return read_process_memory(pid, 0, &byte, 1) > 0 || errno == EFAULT;
+}
+
 }  // namespace gpudiag

@@ -11,6 +11,9 @@ namespace gpudiag {
 // Returns how many bytes could be read. If none, errno says why.
 size_t read_process_memory(pid_t pid, uint64_t address, void* into, size_t size);
 
+// If not, errno says why.
+bool may_read_memory(pid_t pid);
+
 struct ThreadSleep {
   static constexpr int64_t kUnknownCall = -2;  // The rest is then unknown too.
 

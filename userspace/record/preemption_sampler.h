@@ -12,6 +12,8 @@ namespace gpudiag {
 class PreemptionSampler {
  public:
   PreemptionSampler(pid_t program, int64_t origin_ns);
+  // For a program whose threads have already started, which the scheduler's events would not follow.
+  explicit PreemptionSampler(int64_t origin_ns) : origin_ns_(origin_ns), switches_(fail("not followed")) {}
 
   // Call about every 50 ms, and once more at the end.
   void drain(Capture& capture, CaptureIndex& index);

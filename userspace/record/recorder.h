@@ -1,4 +1,4 @@
-// The collector: runs a program, and merges its spools with what the machine did into one capture.
+// Records a program: one that it starts, or one that is already running.
 #pragma once
 
 #include <functional>
@@ -15,6 +15,8 @@ enum class RecordMode { kFull, kDetail, kSample };
 
 struct RecordOptions {
   std::vector<std::string> command;
+  int64_t pid = 0;          // Instead of a command.
+  int64_t duration_ns = 0;  // With a pid.
   std::string output;
   std::string user;  // To run the program as; empty for ourselves.
   RecordMode mode = RecordMode::kFull;
@@ -36,5 +38,9 @@ struct Recording {
 // Fails only if the program was not started. Leaves standard input and output to the program, and keeps
 // neither open.
 Result<Recording> record(const RecordOptions& options);
+
+// Records `options.pid` and its descendants, which run on afterwards. SIGINT, SIGTERM and SIGHUP end it
+// early, and stay blocked. Fails only if nothing can be recorded. Call it before starting any thread.
+Result<Recording> record_running(const RecordOptions& options);
 
 }  // namespace gpudiag

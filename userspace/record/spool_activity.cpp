@@ -78,6 +78,20 @@ bool SpoolDecoder::add(const wire::Copy& record, std::string_view /*text*/) {
   return true;
 }
 
+bool SpoolDecoder::add(const wire::Migration& record, std::string_view /*text*/) {
+  const bool up = record.to_device != 0;
+  Copy copy{.bytes = record.bytes,
+            .direction = up ? CopyDirection::kHostToDevice : CopyDirection::kDeviceToHost,
+            .source = MemoryKind::kManaged,
+            .destination = MemoryKind::kManaged,
+            .migration = true};
+  // They belong to no context or stream, so each GPU has a place of its own for them.
+  const wire::Work work{record.start_ns, record.end_ns, record.device, wire::kNone - record.device};
+  if (!is_size(record.bytes) || !convert_work(work, copy)) return false;
+  capture_.copies.push_back(copy);
+  return true;
+}
+
 bool SpoolDecoder::add(const wire::Memset& record, std::string_view /*text*/) {
   Memset set{.bytes = record.bytes};
   if (!is_size(record.bytes) || !convert_work(record.work, set)) return false;
@@ -85,10 +99,11 @@ bool SpoolDecoder::add(const wire::Memset& record, std::string_view /*text*/) {
   return true;
 }
 
-bool SpoolDecoder::add(const wire::Call& record, std::string_view /*text*/) {
+bool SpoolDecoder::add(const wire::Call& record, std::string_view text) {
   Call call{.correlation = record.correlation};
   if (!convert_interval(record.start_ns, record.end_ns, call)) return false;
-  Name& name = names_[record.name];
+  Name own{std::string(text)};
+  Name& name = text.empty() ? names_[record.name] : own;
   if (!name.as_call) name.as_call = capture_.strings.intern(plain_call_name(name.text));
   call.name = *name.as_call;
   call.thread = index_.thread(process_, record.tid);

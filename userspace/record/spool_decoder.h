@@ -57,6 +57,7 @@ class SpoolDecoder {
   bool add(const wire::Stream& record, std::string_view text);
   bool add(const wire::Kernel& record, std::string_view text);
   bool add(const wire::Copy& record, std::string_view text);
+  bool add(const wire::Migration& record, std::string_view text);
   bool add(const wire::Memset& record, std::string_view text);
   bool add(const wire::Call& record, std::string_view text);
   bool add(const wire::EventRecord& record, std::string_view text);

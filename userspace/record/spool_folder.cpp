@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <algorithm>
 
 #include "base/file.h"
 #include "base/units.h"
@@ -44,6 +45,12 @@ bool SpoolFolder::read_some() {
     entry->second.unread.shrink_to_fit();
   }
   return more;
+}
+
+bool SpoolFolder::has_ended(int64_t pid) const {
+  return std::ranges::any_of(files_, [prefix = fmt::format("{}-", pid)](const auto& file) {
+    return file.first.starts_with(prefix) && file.second.decoder.ended();
+  });
 }
 
 void SpoolFolder::finish() {

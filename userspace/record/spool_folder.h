@@ -19,6 +19,9 @@ class SpoolFolder {
   // Adds a bounded amount from each file to the capture. Returns whether more is waiting.
   bool read_some();
 
+  // Whether a spool of this process has been read to its End record.
+  bool has_ended(int64_t pid) const;
+
   // No more will be read.
   void finish();
 

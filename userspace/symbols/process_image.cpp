@@ -22,6 +22,16 @@ std::string path_of_module(Dwfl_Module* module) {
   return path != nullptr ? path : "";
 }
 
+std::vector<Dwfl_Module*> modules_of(Dwfl* session) {
+  std::vector<Dwfl_Module*> modules;
+  const auto list = [](Dwfl_Module* module, void**, const char*, Dwarf_Addr, void* all) -> int {
+    static_cast<std::vector<Dwfl_Module*>*>(all)->push_back(module);
+    return DWARF_CB_OK;
+  };
+  dwfl_getmodules(session, list, &modules, 0);
+  return modules;
+}
+
 std::optional<uint64_t> stack_word(const ThreadSnapshot& snapshot, uint64_t address) {
   uint64_t word = 0;
   const uint64_t offset = address - snapshot.stack_pointer;
@@ -43,12 +53,7 @@ void ProcessImage::refresh() {
 }
 
 std::map<std::string, uint64_t> ProcessImage::symbols(std::string_view library, std::string_view part) const {
-  std::vector<Dwfl_Module*> modules;
-  const auto list = [](Dwfl_Module* module, void**, const char*, Dwarf_Addr, void* all) -> int {
-    static_cast<std::vector<Dwfl_Module*>*>(all)->push_back(module);
-    return DWARF_CB_OK;
-  };
-  dwfl_getmodules(session_.get(), list, &modules, 0);
+  std::vector<Dwfl_Module*> modules = modules_of(session_.get());
   std::map<std::string, uint64_t> found;
   // The program comes first, since its copy of a library's variable is the one in use.
   const std::string program = fmt::format("/proc/{}/exe", pid_);
@@ -66,6 +71,23 @@ std::map<std::string, uint64_t> ProcessImage::symbols(std::string_view library, 
     }
   }
   return found;
+}
+
+std::optional<uint64_t> ProcessImage::find_code(std::string_view library, std::string_view code) const {
+  for (Dwfl_Module* module : modules_of(session_.get())) {
+    if (!file_name_of(path_of_module(module)).starts_with(library)) continue;
+    Dwarf_Addr bias = 0;
+    Elf* elf = dwfl_module_getelf(module, &bias);
+    size_t size = 0;
+    const char* file = elf != nullptr ? elf_rawfile(elf, &size) : nullptr;
+    GElf_Phdr segment{};
+    for (int i = 0; file != nullptr && gelf_getphdr(elf, i, &segment) != nullptr; ++i) {
+      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 || segment.p_offset > size) continue;
+      const size_t found = std::string_view(file, size).substr(segment.p_offset, segment.p_filesz).find(code);
+      if (found != std::string_view::npos) return bias + segment.p_vaddr + found;
+    }
+  }
+  return std::nullopt;
 }
 
 ProcessImage::Location ProcessImage::locate(uint64_t address) const {

@@ -30,6 +30,8 @@ class ProcessImage {
   // `library`.
   std::map<std::string, uint64_t> symbols(std::string_view library, std::string_view part) const;
   Location locate(uint64_t address) const;
+  // Where these instructions are, in a library whose name starts with `library`.
+  std::optional<uint64_t> find_code(std::string_view library, std::string_view code) const;
 
   // An address within each call, the innermost first, as far as the snapshot reaches. Only for x86-64.
   std::vector<uint64_t> unwind(const ThreadSnapshot& snapshot);

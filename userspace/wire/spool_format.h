@@ -24,6 +24,10 @@ constexpr const char* kSpoolFolderVariable = "GPUDIAG_SPOOL";
 constexpr const char* kModeVariable = "GPUDIAG_MODE";  // "detail", "sample", or unset.
 constexpr const char* kSamplePeriodVariable = "GPUDIAG_SAMPLE_PERIOD_NS";
 
+// In a program that is already running, the collector has this function of the library called instead, with
+// the folder and a duration in nanoseconds. The recording also ends when the folder's flock(2) is let go.
+constexpr const char* kAttachFunction = "gpudiag_attach";
+
 constexpr std::string_view kSpoolSuffix = ".spool";
 constexpr uint32_t kChunkMagic = 0x31505347;  // "GSP1"
 constexpr uint32_t kMaxChunkBytes = 32U << 20;
@@ -70,6 +74,7 @@ enum class Type : uint8_t {
   kInstructionCount,
   // This file again.
   kLaunchCount,
+  kMigration,
 };
 
 struct RecordHeader {
@@ -149,12 +154,20 @@ struct Copy {
   uint16_t source, destination, unused;  // CUpti_ActivityMemoryKind
 };
 
+// Pages of managed memory.
+struct Migration {
+  static constexpr Type kType = Type::kMigration;
+  int64_t start_ns, end_ns, bytes;
+  uint32_t device, to_device;
+};
+
 struct Memset {
   static constexpr Type kType = Type::kMemset;
   Work work;
   int64_t bytes;
 };
 
+// Text: its name, if it has no number.
 struct Call {
   static constexpr Type kType = Type::kCall;
   int64_t start_ns, end_ns;

@@ -43,15 +43,9 @@ void ProcessSampler::watch(pid_t tid) {
 }
 
 bool ProcessSampler::start(HostSamples& samples) {
-  // Nothing lies at address 0, so the only good answer is EFAULT.
-  char byte = 0;
-  read_process_memory(pid_, 0, &byte, 1);
-  if (errno == ESRCH) return false;
-  Result<> allowed = errno == EFAULT ? Result<>() : fail_errno("read", "the program's memory");
-  if (allowed) allowed = ThreadState::open(pid_, pid_).and_then(&ThreadState::sleep).map([](const auto&) {});
-  if (!allowed) {
+  if (!may_read_memory(pid_) || !ThreadState::open(pid_, pid_).and_then(&ThreadState::sleep)) {
     // The process may have ended meanwhile.
-    if (read_process_memory(pid_, 0, &byte, 1) == 0 && errno == ESRCH) return false;
+    if (!may_read_memory(pid_) && errno == ESRCH) return false;
     note_once(samples,
               {"The host was not sampled, because the system does not let gpudiag look into the program.",
                "That needs the right to trace it: kernel.yama.ptrace_scope at most 1, no set-user-ID "

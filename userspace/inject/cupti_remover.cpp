@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+#include "inject/cupti_remover.h"
+
+#include <thread>
+
+#include "inject/clock.h"
+#include "inject/traced_calls.h"
+
+namespace gpudiag::inject {
+namespace {
+
+// By any recording of this process.
+std::atomic<bool> graph_was_seen = false;
+
+}  // namespace
+
+void CuptiRemover::watch(CUpti_SubscriberHandle subscriber) {
+  concerns_graphs_.resize(kCallIdLimit);
+  for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
+    const std::string_view name = cupti_.call_name(CUPTI_CB_DOMAIN_DRIVER_API, id);
+    concerns_graphs_[id] = (name.starts_with("cuGraph") && !name.starts_with("cuGraphics")) ||
+                           name.starts_with("cuStreamBeginCapture") || name.starts_with("cuStreamEndCapture");
+  }
+  for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
+    if (concerns_graphs_[id]) cupti_.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+  }
+}
+
+bool CuptiRemover::on_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  if (id < concerns_graphs_.size() && concerns_graphs_[id]) graph_was_seen = true;
+  Stage stage = stage_;
+  if (stage == Stage::kWanted && call.callbackSite == CUPTI_API_EXIT && !graph_was_seen &&
+      stage_.compare_exchange_strong(stage, Stage::kRemoving)) {
+    cupti_.cuptiFinalize();
+    stage_ = Stage::kRemoved;
+  }
+  return stage != Stage::kTracing;
+}
+
+bool CuptiRemover::await_removal(int64_t patience_ns) const {
+  for (const int64_t end_ns = now_ns() + patience_ns;
+       stage_ == Stage::kRemoving || (stage_ == Stage::kWanted && !graph_was_seen && now_ns() < end_ns);)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return stage_ == Stage::kRemoved;
+}
+
+bool CuptiRemover::remove(CUpti_SubscriberHandle subscriber) {
+  if (!graph_was_seen) {
+    // First, since no call into CUPTI may be under way as it goes.
+    cupti_.cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
+    stage_ = Stage::kWanted;
+    // A call of the program's is best, since its thread is then in no other. An idle program makes none.
+    if (CUcontext context = nullptr; !await_removal(500 * kMs)) loaded_driver().cuCtxGetCurrent(&context);
+  }
+  if (Stage wanted = Stage::kWanted;
+      !stage_.compare_exchange_strong(wanted, Stage::kKept) && await_removal(0))
+    return true;
+  cupti_.cuptiUnsubscribe(subscriber);
+  return false;
+}
+
+}  // namespace gpudiag::inject
