@@ -1,6 +1,7 @@
 """Fixtures shared by every suite, and the closing line of counts."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -42,6 +43,27 @@ def stand_in_driver(tmp_path_factory: pytest.TempPathFactory) -> Path:
     subprocess.run(["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wl,-soname,libcuda.so.1",
                     Path(__file__).parent / "cli/stand_in_driver.c", "-o", folder / "libcuda.so.1"], check=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def stand_in_cupti(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    path = tmp_path_factory.mktemp("cupti") / "libcupti.so.13"
+    subprocess.run(["cc", "-shared", "-fPIC", Path(__file__).parent / "cli/stand_in_cupti.c", "-o", path], check=True)
+    return path
+
+
+@pytest.fixture(scope="session")
+def stand_in_cuda_program(stand_in_cupti: Path, stand_in_driver: Path) -> Path:
+    """It is built with the toolkit's headers, so its records have the real layouts."""
+    if not (BUILD / "lib/gpudiag/libgpudiag_inject.so").exists():
+        pytest.skip("built without a CUDA toolkit")
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    includes = [f"-isystem{folder}" for folder in re.findall(r"^CU(?:DA|PTI)_INCLUDE_DIR:PATH=(.*)", cache, re.M)]
+    path = stand_in_cupti.with_name("smoother")
+    subprocess.run(["c++", "-std=c++20", "-g", "-O1", "-pthread", *includes,
+                    Path(__file__).parent / "cli/stand_in_cuda_program.cpp", "-Wl,--no-as-needed", stand_in_cupti,
+                    stand_in_driver / "libcuda.so.1", f"-Wl,-rpath,{stand_in_driver}", "-ldl", "-o", path], check=True)
+    return path
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Callable, Optional
 
 
 @dataclass
@@ -67,14 +67,16 @@ def slowdown(contender: Contender, plain: Contender) -> list[float]:
     return [ours / theirs - 1 for ours, theirs in zip(contender.seconds, plain.seconds)]
 
 
-def take_turns(contenders: Sequence[Contender], rounds: int) -> None:
+def take_turns(contenders: Sequence[Contender], rounds: int,
+               before_round: Callable[[int], None] = lambda _: None) -> None:
     for contender in contenders:
         contender.start()
     try:
         for contender in contenders:
             contender.read_until("ready")
             contender.set_running(False)
-        for _ in range(rounds):
+        for number in range(rounds):
+            before_round(number)
             for contender in contenders:
                 contender.take_turn()
     finally:

@@ -109,7 +109,7 @@ class Bench:
         added = statistics.mean(copy.median_s for copy in ours) / base_s - 1
         figures = f"{base_s / steps * 1000:.1f} ms a step; gpudiag {added:+.0%}"
         figures += "".join(f", {peer.name} {peer.median_s / base_s - 1:+.0%}" for peer in peers)
-        self.show("Launch-bound PyTorch", figures, added <= (min(peer.median_s for peer in peers) / base_s - 1) / 2)
+        self.show("Launch-bound PyTorch", figures, added <= (min(peer.median_s for peer in peers) / base_s - 1) * 0.4)
 
     def host_samples(self) -> None:
         """Processes differ by more than the target, so each side has several."""
@@ -132,6 +132,29 @@ class Bench:
         self.show("Host samples, launch-bound decoding", figures,
                   statistics.median(on) - statistics.median(off) <= 0.02)
 
+    def after_attach(self) -> None:
+        """Processes differ by more than the target, so each is compared with itself, against one left alone."""
+        core = max(os.sched_getaffinity(0))
+        for work, scenario in (("tiny kernels", "burst count=50000"), ("graph replays", "burst count=1000 graph=20")):
+            program: list[object] = ["taskset", "-c", core, WORKLOAD, *scenario.split(), "turns=1"]
+            ours, plain = Contender("attached", program), Contender("none", program)
+            rounds = 12
+
+            def attach_halfway(number: int) -> None:
+                if number != rounds or ours.process is None:
+                    return
+                command = [GPUDIAG, "record", "-q", "--pid", ours.process.pid, "--duration", "1s", "-o",
+                           self.folder / "run.db"]
+                with subprocess.Popen(list(map(str, command))) as collector:
+                    while collector.poll() is None:
+                        ours.take_turn()
+                        ours.seconds.pop()
+
+            take_turns([ours, plain], 2 * rounds, before_round=attach_halfway)
+            ratios = [1 + share for share in slowdown(ours, plain)]
+            added = statistics.median(ratios[rounds:]) / statistics.median(ratios[:rounds]) - 1
+            self.show(f"After an attach, {work}", f"{added:+.1%}", added <= 0.02)
+
     def sample(self) -> None:
         """A host's speed drifts by more than the target, so there are many turns, all on one core.
 
@@ -152,7 +175,7 @@ class Bench:
 
 
 def main() -> int:
-    parts = ["gpu_bound", "tiny_kernels", "exit_to_report", "sample", "pytorch", "host_samples"]
+    parts = ["gpu_bound", "tiny_kernels", "exit_to_report", "sample", "pytorch", "host_samples", "after_attach"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts)
     chosen = parser.parse_args().only or parts

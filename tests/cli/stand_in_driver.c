@@ -1,10 +1,18 @@
-// Just enough of libcuda.so.1 for the audit library to be tested. A kernel's handle is its name.
+// Just enough of libcuda.so.1 for our libraries to be tested. A kernel's handle is its name.
 #include <stddef.h>
 #include <string.h>
 #include <unistd.h>
 
 int sync_result = 0;
 int sync_seconds = 0;
+int device_count = 0;
+
+int cuDeviceGetCount(int* count) { return (*count = device_count) == 0; }
+int cuDeviceGet(void) { return 0; }
+int cuDeviceGetName(void) { return 0; }
+int cuDeviceGetPCIBusId(void) { return 0; }
+int cuDeviceTotalMem_v2(void) { return 0; }
+int cuDeviceGetAttribute(void) { return 0; }
 
 int cuFuncGetName(const char** name, const char* function) { return name && function ? 400 : 1; }
 
@@ -28,6 +36,7 @@ int cuCtxSynchronize(void) {
 }
 
 int cuStreamBeginCapture_v2(size_t refusal) { return (int)refusal; }
+int cuCtxGetCurrent(void) { return 0; }
 int cuStreamEndCapture(void) { return 0; }
 int cuThreadExchangeStreamCaptureMode(void) { return 0; }
 

@@ -2,12 +2,13 @@
 
 import contextlib
 import sqlite3
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from made_up_machine import eventually
+from recording import Recording, ask, kernels_in
 from support import BUILD, Gpudiag
 
 pytestmark = pytest.mark.skipif(not (BUILD / "lib/gpudiag/libgpudiag_inject.so").exists(),
@@ -27,9 +28,9 @@ print("ran")
     ({"HELD": "1"}, ["Another profiler holds CUPTI"]),
     ({"GPUDIAG_CUPTI": "/nonexistent"}, ["libcupti.so (CUDA 11.8 or later), was not found"]),
 ])
-def test_says_what_was_refused(gpudiag: Gpudiag, tmp_path: Path, env: dict[str, str], messages: list[str]) -> None:
-    cupti = str(tmp_path / "libcupti.so")
-    subprocess.run(["cc", "-shared", "-fPIC", Path(__file__).with_name("stand_in_cupti.c"), "-o", cupti], check=True)
+def test_says_what_was_refused(gpudiag: Gpudiag, stand_in_cupti: Path, tmp_path: Path, env: dict[str, str],
+                               messages: list[str]) -> None:
+    cupti = str(stand_in_cupti)
     result = gpudiag("record", "--detail", "--json", "-o", tmp_path / "run.db", "--", sys.executable, "-c", PROGRAM,
                      env={"GPUDIAG_CUPTI": cupti, "STAND_IN": cupti, **env})
     assert result.stdout == "ran\n" and '"lost":{}' in result.stderr
@@ -45,3 +46,24 @@ def test_a_sample_counts_launches_but_not_captured_ones(gpudiag: Gpudiag, stand_
             Path(__file__).with_name("stand_in_program.py"), *actions, env={"LD_LIBRARY_PATH": str(stand_in_driver)})
     with contextlib.closing(sqlite3.connect(tmp_path / "run.db")) as database:
         assert database.execute("SELECT sum(launches) FROM launch_count").fetchone() == (4301,)
+
+
+def record_steps(folder: Path, program: Path, kind: str) -> Path:
+    with Recording(folder, "-q", program=[str(program), kind]) as recording:
+        eventually(lambda: (kernels_in(recording.capture) or 0) > 200)
+        recording.finish()
+    return recording.capture
+
+
+def test_a_loop_of_polling_is_one_wait(gpudiag: Gpudiag, stand_in_cuda_program: Path, tmp_path: Path) -> None:
+    capture = record_steps(tmp_path, stand_in_cuda_program, "poll")
+    findings = {finding["id"]: finding for finding in gpudiag.json("report", capture)["findings"]}
+    assert "the host waits in cuStreamQuery loop" in findings["host.sync"]["summary"]
+    assert ask(capture, "SELECT count(*) FROM call") <= 2 * kernels_in(capture)
+
+
+def test_migrations_are_recorded_once_there_is_managed_memory(gpudiag: Gpudiag, stand_in_cuda_program: Path,
+                                                              tmp_path: Path) -> None:
+    capture = record_steps(tmp_path, stand_in_cuda_program, "migrate")
+    assert ask(capture, "SELECT sum(bytes) FROM copy WHERE migration") == kernels_in(capture) * (16 << 20)
+    assert "link.zero-copy" in [finding["id"] for finding in gpudiag.json("report", capture)["findings"]]

@@ -42,6 +42,7 @@ static_assert(kValueUnsignedLong == NVML_VALUE_TYPE_UNSIGNED_LONG);
 static_assert(kValueUnsignedLongLong == NVML_VALUE_TYPE_UNSIGNED_LONG_LONG);
 static_assert(kValueSignedLongLong == NVML_VALUE_TYPE_SIGNED_LONG_LONG);
 static_assert(kUnknownPerformanceState == NVML_PSTATE_UNKNOWN && kTemperatureOfGpu == NVML_TEMPERATURE_GPU);
+static_assert(kClockOfSms == NVML_CLOCK_SM);
 static_assert(kEventXid == nvmlEventTypeXidCriticalError);
 static_assert(kNotAvailable == static_cast<unsigned long long>(NVML_VALUE_NOT_AVAILABLE));
 

@@ -158,6 +158,18 @@ GETTER(nvmlDeviceGetMemoryInfo, Memory, (Memory{80ULL << 30, 78ULL << 30, 2ULL <
 GETTER(nvmlDeviceGetPowerUsage, unsigned, 120'000)
 GETTER(nvmlDeviceGetEnforcedPowerLimit, unsigned, 700'000)
 
+int nvmlDeviceGetClockInfo(Device device, unsigned, unsigned* out) {
+  ENTER(device);
+  *out = number(device, "clock_mhz");
+  return kSuccess;
+}
+
+int nvmlDeviceGetMaxClockInfo(Device device, unsigned, unsigned* out) {
+  ENTER(device);
+  *out = 2000;
+  return kSuccess;
+}
+
 int nvmlDeviceGetTemperature(Device device, unsigned, unsigned* out) {
   ENTER(device);
   *out = 41;

@@ -8,7 +8,7 @@ import pytest
 from support import Gpudiag
 from toolkit import cuda_tool
 from workloads import nsys_environment
-from zoo.cases import CAPTURE, CASES, NSYS, PROFILER
+from zoo.cases import ATTACH, CAPTURE, CASES, NSYS, PROFILER, SAMPLE
 from zoo.record import record
 from zoo.score import TARGETS, Result, score, tally
 
@@ -19,7 +19,8 @@ def results(gpudiag: Gpudiag, artifacts: Path, tmp_path_factory: pytest.TempPath
         if importlib.util.find_spec(module) is None:
             pytest.skip(f"needs {module}")
     folder, nvcc = tmp_path_factory.mktemp("zoo"), cuda_tool("nvcc")
-    failures = [failure for kind in (PROFILER, CAPTURE) for failure in record(CASES, kind, folder, gpudiag.path, nvcc)]
+    failures = [failure for kind in (PROFILER, CAPTURE, SAMPLE, ATTACH)
+                for failure in record(CASES, kind, folder, gpudiag.path, nvcc)]
     if nsys_env := nsys_environment():
         failures += record(CASES, NSYS, folder, gpudiag.path, nvcc, nsys_env)
     assert not failures, "\n".join(failures)
@@ -45,3 +46,8 @@ def test_saving_is_what_the_fix_wins(results: list[Result]) -> None:
 
 def test_no_healthy_program_is_told_to_change_its_host_code(results: list[Result]) -> None:
     check(results, "healthy")
+
+
+@pytest.mark.parametrize("kind", [SAMPLE, ATTACH])
+def test_a_lighter_recording_gives_the_same_first_advice(results: list[Result], kind: str) -> None:
+    check(results, kind)

@@ -135,6 +135,55 @@ void note_what_if_limits(Report& report) {
         {"The prediction leaves collectives as they are, though they may cross the link too."});
 }
 
+// What there is to count, before anything is judged.
+Report count_work(const Attribution& attribution, const Selection& selection) {
+  const Capture& capture = attribution.capture();
+  Report report{.filter = selection.filter(),
+                .gpu_numbers = GpuNumbers(capture.devices),
+                .launches = summarise_launches(attribution, selection),
+                .transfers = summarise_transfers(attribution.schedule(), selection),
+                .sampling = sampling_of(capture)};
+  for (const Work& work : attribution.schedule().work())
+    report.graph_runs += work.kind == WorkKind::kGraphRun && selection.covers(work) ? 1 : 0;
+  for (DeviceId device = 0; device < capture.devices.size(); ++device) {
+    if (!report.filter.has_device(device)) continue;
+    DeviceReport entry{device,
+                       measure_wall_time(attribution, report.filter, device, selection.span_on(device)),
+                       attribution.baseline().link(device), summarise_link(capture, device, report.filter)};
+    if (entry.wall.span_ns > 0 || entry.link.samples > 0) report.devices.push_back(std::move(entry));
+  }
+  return report;
+}
+
+void analyse_steady_state(const Attribution& attribution, const Selection& selection,
+                          const std::optional<OtherLink>& other_link, Report& report);
+
+// Takes the steady state and the advice from a long window, if one holds several steps.
+bool analyse_long_window(const Capture& sample, ProcessId process, const std::optional<OtherLink>& other_link,
+                         Report& report) {
+  constexpr size_t kMostTried = 3;
+  constexpr int64_t kFewestSteps = 3;
+  const std::vector<LongWindow> windows = typical_long_windows(sample, process, report.filter);
+  for (const LongWindow& window : std::span(windows).first(std::min(windows.size(), kMostTried))) {
+    const Capture capture = capture_of(sample, window);
+    const Attribution attribution(capture);
+    const Result<Selection> selection = Selection::create(attribution.schedule(), report.filter);
+    if (!selection) return false;
+    Report part = count_work(attribution, *selection);
+    analyse_steady_state(attribution, *selection, other_link, part);
+    if (!part.steady || part.steady->count < kFewestSteps) continue;
+    // What comes before its first whole step is no start-up.
+    part.steady->start_up_ns = 0;
+    report.steady = std::move(part.steady);
+    report.what_if = std::move(part.what_if);
+    report.sampling->long_window = window;
+    std::ranges::move(part.findings, std::back_inserter(report.findings));
+    std::ranges::move(part.notes, std::back_inserter(report.notes));
+    return true;
+  }
+  return false;
+}
+
 // The ranks that wait for a straggler only look busy, so the verdict is about the straggler.
 void analyse_steady_state(const Attribution& attribution, const Selection& selection,
                           const std::optional<OtherLink>& other_link, Report& report) {
@@ -147,6 +196,7 @@ void analyse_steady_state(const Attribution& attribution, const Selection& selec
   });
   if (!stream) return;
   const Stream& subject = schedule.capture().streams[*stream];
+  if (report.sampling && analyse_long_window(schedule.capture(), subject.process, other_link, report)) return;
   const SteadyModel model(attribution, selection, subject.device, subject.process);
   report.steady = summarise_steady(model, selection, device->wall);
   add_steady_findings(model, report);
@@ -175,22 +225,9 @@ const DeviceReport* Report::busiest() const {
 Report make_report(const Attribution& attribution, const Selection& selection, const std::string& source,
                    const std::optional<OtherLink>& other_link) {
   const Capture& capture = attribution.capture();
-  Report report{.filter = selection.filter(),
-                .gpu_numbers = GpuNumbers(capture.devices),
-                .launches = summarise_launches(attribution, selection),
-                .transfers = summarise_transfers(attribution.schedule(), selection),
-                .sampling = sampling_of(capture),
-                .events = capture.events,
-                .notes = capture.notes};
-  for (const Work& work : attribution.schedule().work())
-    report.graph_runs += work.kind == WorkKind::kGraphRun && selection.covers(work) ? 1 : 0;
-  for (DeviceId device = 0; device < capture.devices.size(); ++device) {
-    if (!report.filter.has_device(device)) continue;
-    DeviceReport entry{device,
-                       measure_wall_time(attribution, report.filter, device, selection.span_on(device)),
-                       attribution.baseline().link(device), summarise_link(capture, device, report.filter)};
-    if (entry.wall.span_ns > 0 || entry.link.samples > 0) report.devices.push_back(std::move(entry));
-  }
+  Report report = count_work(attribution, selection);
+  report.events = capture.events;
+  report.notes = capture.notes;
   std::erase_if(report.events, [&](const EventRow& event) { return !report.filter.has_time(event.time_ns); });
   std::stable_sort(report.events.begin(), report.events.end(),
                    [](const EventRow& a, const EventRow& b) { return a.time_ns < b.time_ns; });

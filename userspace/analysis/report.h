@@ -8,6 +8,7 @@
 #include "analysis/memory/transfers.h"
 #include "analysis/profile/hot_lines.h"
 #include "analysis/steps/critical_path.h"
+#include "analysis/steps/long_windows.h"
 #include "analysis/steps/ranks.h"
 #include "analysis/steps/small_kernels.h"
 #include "analysis/steps/steady.h"
@@ -32,6 +33,8 @@ struct Sampling {
   int64_t run_ns = 0;
   // All launches for each one that was traced. Where they were not counted, all the time for the traced time.
   double scale = 1;
+
+  std::optional<LongWindow> long_window;  // The one that the steady state is from.
 
   // What a total would be for the whole run.
   int64_t estimate(int64_t total) const;

@@ -63,6 +63,14 @@ constexpr Logged kLogged[] = {
     {"cuEventRecord", {}, Layout::kUnlogged},
     {"cuEventRecordWithFlags", {}, Layout::kUnlogged},
     {"cuStreamWaitEvent", {}, Layout::kUnlogged},
+    {"cuMemAlloc", {}, Layout::kUnlogged},
+    {"cuMemFree", {}, Layout::kUnlogged},
+    {"cuMemHostAlloc", {}, Layout::kUnlogged},
+    {"cuMemFreeHost", {}, Layout::kUnlogged},
+    {"cuMemHostRegister", {}, Layout::kUnlogged},
+    {"cuMemCreate", {}, Layout::kUnlogged},
+    {"cuMemUnmap", {}, Layout::kUnlogged},
+    {"cuMemSetAccess", {}, Layout::kUnlogged},
     {"cuCtxDestroy", {}, Layout::kTeardown},
     {"cuGreenCtxDestroy", {}, Layout::kTeardown},
     {"cuDevicePrimaryCtxRelease", {}, Layout::kTeardown},
@@ -102,7 +110,7 @@ struct Slot {
   bool waits;
 };
 
-constexpr size_t kSlotCount = 128;
+constexpr size_t kSlotCount = 160;
 std::array<Slot, kSlotCount> slots;
 std::atomic<size_t> slots_taken;
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <thread>
 
-#include "inject/clock.h"
+#include "inject/long_window_plan.h"
 
 namespace gpudiag::inject {
 
@@ -14,7 +14,7 @@ EventClock::~EventClock() {
 }
 
 CUevent EventClock::take() {
-  constexpr size_t kMostEvents = 8192;
+  constexpr size_t kMostEvents = 2 * LongWindowPlan::kLargest.calls + 4096;
   const std::lock_guard lock(mutex_);
   CUevent event = nullptr;
   if (!free_.empty()) {
@@ -52,7 +52,7 @@ bool EventClock::synchronise() {
     return false;
   first_anchor_ns_ = INT64_MAX;
   for (CUevent& anchor : anchors_) {
-    if (anchor == nullptr) anchor = take();
+    if (anchor == nullptr || anchor == origin_) anchor = take();
     if (anchor == nullptr || driver_.cuEventRecord(anchor, stream_) != CUDA_SUCCESS || !wait_for(anchor))
       return false;
     const int64_t seen_ns = now_ns();
@@ -60,7 +60,22 @@ bool EventClock::synchronise() {
     if (!after_first_ns) return false;
     first_anchor_ns_ = std::min(first_anchor_ns_, seen_ns - kSightingNs - *after_first_ns);
   }
+  measure_rate();
   return true;
+}
+
+// The two clocks part by tens of microseconds in a second, which a long window would show.
+void EventClock::measure_rate() {
+  if (origin_ == nullptr) {
+    origin_ = anchors_[0];
+    origin_ns_ = first_anchor_ns_;
+    return;
+  }
+  const int64_t passed_ns = first_anchor_ns_ - origin_ns_;
+  const double rate =
+      static_cast<double>(passed_ns) / static_cast<double>(elapsed_ns(origin_, anchors_[0]).value_or(1));
+  // A suspend, or a clock that was set, parts them by more.
+  if (passed_ns > 500 * kMs && std::abs(rate - 1) < 5e-4) rate_ = rate;
 }
 
 std::optional<int64_t> EventClock::elapsed_ns(CUevent from, CUevent to) const {
@@ -71,7 +86,8 @@ std::optional<int64_t> EventClock::elapsed_ns(CUevent from, CUevent to) const {
 
 std::optional<int64_t> EventClock::time_of(CUevent event) const {
   const std::optional<int64_t> age_ns = elapsed_ns(event, anchors_[0]);
-  return age_ns ? std::optional(first_anchor_ns_ - *age_ns) : std::nullopt;
+  return age_ns ? std::optional(first_anchor_ns_ - std::llround(rate_ * static_cast<double>(*age_ns)))
+                : std::nullopt;
 }
 
 }  // namespace gpudiag::inject

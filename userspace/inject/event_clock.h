@@ -30,6 +30,7 @@ class EventClock {
  private:
   std::optional<int64_t> elapsed_ns(CUevent from, CUevent to) const;
   bool wait_for(CUevent event) const;
+  void measure_rate();
 
   const Driver& driver_;
   std::mutex mutex_;
@@ -39,6 +40,9 @@ class EventClock {
   CUstream stream_ = nullptr;
   std::array<CUevent, 4> anchors_{};
   int64_t first_anchor_ns_ = 0;
+  CUevent origin_ = nullptr;  // The first anchor of all.
+  int64_t origin_ns_ = 0;
+  double rate_ = 1;  // Our nanoseconds in one of the GPU's.
 };
 
 }  // namespace gpudiag::inject

@@ -98,7 +98,7 @@ void OrderingCalls::on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData
   std::unique_lock lock(mutex_);
   if (signature->polls())
     records_.add(wire::Call{sync.start_ns, sync.end_ns, static_cast<uint32_t>(gettid()), sync.correlation},
-                 signature->name);
+                 std::string(signature->name).append(wire::kPollingSuffix));
   if (!placed) {
     records_.add(wire::Loss{1}, wire::kCuptiWaitsWithoutStream);
   } else if (signature->kind == CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_UNKNOWN) {

@@ -44,6 +44,14 @@ constexpr Signature kSignatures[] = {
     {"cuStreamSynchronize", TimedKind::kHostWait},
     {"cuEventSynchronize", TimedKind::kHostWait},
     {"cuCtxSynchronize", TimedKind::kHostWait},
+    {"cuMemAlloc", TimedKind::kAllocation},
+    {"cuMemFree", TimedKind::kAllocation},
+    {"cuMemHostAlloc", TimedKind::kAllocation},
+    {"cuMemFreeHost", TimedKind::kAllocation},
+    {"cuMemHostRegister", TimedKind::kAllocation},
+    {"cuMemCreate", TimedKind::kAllocation},
+    {"cuMemUnmap", TimedKind::kAllocation},
+    {"cuMemSetAccess", TimedKind::kAllocation},
 };
 
 // A launch takes a CUfunction or a CUkernel, and each of these refuses the other's.

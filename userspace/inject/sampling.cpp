@@ -9,16 +9,17 @@
 #include <random>
 #include <set>
 #include <shared_mutex>
+#include <utility>
 
 #include "inject/clock.h"
 #include "inject/event_clock.h"
+#include "inject/long_window_plan.h"
 #include "inject/sampled_calls.h"
 
 namespace gpudiag::inject {
 namespace {
 
-// Of the program's own time: what we add is not counted, so that a window holds a fair share of its calls.
-constexpr int64_t kWindowNs = kMs;
+constexpr WindowLimits kShortWindow{kMs, INT64_MAX};
 constexpr size_t kMostOpenWindows = 64;
 
 // Set while our own calls pass through the hook.
@@ -43,9 +44,13 @@ struct Sample {
 };
 
 struct SampleWindow {
+  explicit SampleWindow(WindowLimits most) : limits(most) {}
+
+  const WindowLimits limits;
   const int64_t start_ns = now_ns();
   std::atomic<int64_t> added_ns = 0;
-  std::atomic<int> issuing = 0;  // Calls that issue work and have not returned.
+  std::atomic<int64_t> filled_ns = INT64_MAX;  // When it reached its most calls.
+  std::atomic<int> issuing = 0;                // Calls that issue work and have not returned.
   // Guarded by Sampler::mutex_.
   std::vector<Sample> samples;
   std::set<uint32_t> streams;
@@ -54,7 +59,15 @@ struct SampleWindow {
 
   size_t passed = 0;  // The samples that the GPU is known to be done with.
 
-  int64_t deadline_ns() const { return start_ns + kWindowNs + added_ns; }
+  int64_t deadline_ns() const { return std::min<int64_t>(start_ns + limits.length_ns + added_ns, filled_ns); }
+  int64_t own_length_ns() const {
+    return std::max(deadline_ns() - start_ns - added_ns, kShortWindow.length_ns);
+  }
+};
+
+struct WindowCost {
+  int64_t time_ns = 0;  // About.
+  int64_t calls = 0;
 };
 
 // Never destroyed: the program may call the driver until the process is gone.
@@ -76,24 +89,25 @@ class Sampler {
     return result;
   }
 
-  // Returns about what the window cost the program.
-  int64_t run_window(wire::DriverHook& hook, int (*observer)(const wire::HookedCall&), const Pause& pause) {
-    if (const std::lock_guard lock(mutex_); windows_.size() >= kMostOpenWindows) return 0;
-    const auto window = std::make_shared<SampleWindow>();
+  WindowCost run_window(wire::DriverHook& hook, int (*observer)(const wire::HookedCall&), WindowLimits limits,
+                        const Pause& pause) {
+    if (const std::lock_guard lock(mutex_); windows_.size() >= kMostOpenWindows) return {};
+    const auto window = std::make_shared<SampleWindow>(limits);
     std::unique_lock lock(mutex_);
     windows_.push_back(window);
     lock.unlock();
     const int64_t waits_begun = hook.waits_begun;
     hook.observer = observer;
     while (now_ns() < window->deadline_ns() &&
-           pause(std::chrono::nanoseconds(window->deadline_ns() - now_ns()))) {
+           pause(std::chrono::nanoseconds(std::min(window->deadline_ns() - now_ns(), 5 * kMs)))) {
     }
     hook.observer = nullptr;
     lock.lock();
     window->waiting = hook.waits_ended < waits_begun;
     // The GPU spends about this long on each pair of events, and we on reading them.
     constexpr int64_t kPairNs = 4'000;
-    return window->added_ns + std::ssize(window->samples) * kPairNs;
+    const int64_t calls = std::ssize(window->samples);
+    return {window->added_ns + calls * kPairNs, calls};
   }
 
   void spool_finished_windows() {
@@ -166,7 +180,7 @@ class Sampler {
   int time_call(const wire::HookedCall& call, Sample sample, SampleWindow& window, int64_t entered_ns) {
     wire::TimedCall& record = sample.call.record;
     // A wait can last for ever, so it holds nothing meanwhile.
-    const bool waits = record.kind == wire::TimedKind::kHostWait;
+    const bool waits = record.kind >= wire::TimedKind::kHostWait;
     std::shared_lock alive(lifetime_, std::defer_lock);
     if (!waits && (!alive.try_lock() || !place(sample, window))) return call.forward();
 
@@ -184,6 +198,7 @@ class Sampler {
     if (issues && !timed) release(sample);
     const std::lock_guard lock(mutex_);
     if (!window.closed && (timed || !issues)) window.samples.push_back(std::move(sample));
+    if (std::ssize(window.samples) == window.limits.calls) window.filled_ns = now_ns();
     if (issues) --window.issuing;
     return result;
   }
@@ -240,8 +255,10 @@ class Sampler {
       for (const Sample& sample : window->samples) {
         if (timed) records.add(sample.call.record, sample.call.text);
         if (sample.after != nullptr) release(sample);
+        if (records.bytes().size() > wire::kMaxChunkBytes / 8) spool_.write(std::exchange(records, {}));
       }
-      timed ? records.add(wire::Window{window->start_ns, window->start_ns + kWindowNs, window->waiting})
+      timed ? records.add(wire::Window{window->start_ns, window->start_ns + window->own_length_ns(),
+                                       window->waiting, window->limits.length_ns > kShortWindow.length_ns})
             : records.add(wire::Loss{1}, wire::kSampleUntimedWindows);
       spool_.write(records);
       lock.lock();
@@ -265,14 +282,15 @@ class LaunchCounter {
  public:
   explicit LaunchCounter(const wire::DriverHook& hook) : hook_(hook) {}
 
-  void spool_new_launches(SpoolWriter& spool) {
+  // Returns whether there were any.
+  bool spool_new_launches(SpoolWriter& spool) {
     const int64_t launches = hook_.launches;
     const int64_t end_ns = now_ns();
     wire::Records records;
     records.add(wire::LaunchCount{start_ns_, end_ns, launches - spooled_});
-    if (launches != spooled_ && !spool.write(records)) return;
-    spooled_ = launches;
+    if (launches != spooled_ && !spool.write(records)) return true;
     start_ns_ = end_ns;
+    return std::exchange(spooled_, launches) != launches;
   }
 
  private:
@@ -306,15 +324,27 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
   // It rises at once but sinks slowly, so that the spacing hardly follows what the last window held.
   int64_t usual_cost_ns = 0;
   LaunchCounter counter(*hook);
+  LongWindowPlan plan;
+  const auto run_window = [&](WindowLimits limits) {
+    return sampler->run_window(
+        *hook, [](const wire::HookedCall& call) { return sampler->observe(call); }, limits, pause);
+  };
   for (;;) {
-    const int64_t rest_ns =
+    const int64_t usual_rest_ns =
         period_ns != 0 ? period_ns : std::min(20 * kMs + 150 * usual_cost_ns, 2'000 * kMs);
-    if (!pause(std::chrono::nanoseconds(static_cast<int64_t>(static_cast<double>(rest_ns) * spread(random)))))
-      break;
-    const int64_t cost_ns = sampler->run_window(
-        *hook, [](const wire::HookedCall& call) { return sampler->observe(call); }, pause);
-    usual_cost_ns = std::max(cost_ns, usual_cost_ns - usual_cost_ns / 16);
+    const auto rest_ns = static_cast<int64_t>(static_cast<double>(usual_rest_ns) * spread(random));
+    if (!pause(std::chrono::nanoseconds(rest_ns))) break;
+    usual_cost_ns = std::max(run_window(kShortWindow).time_ns, usual_cost_ns - usual_cost_ns / 16);
     sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });
+    plan.pass(rest_ns, counter.spool_new_launches(spool));
+    if (!plan.due()) continue;
+
+    wire::Records notice;
+    notice.add(wire::LongWindowAhead{now_ns() + wire::kLongWindowNoticeNs + plan.limits().length_ns});
+    spool.write(notice);
+    if (!pause(std::chrono::nanoseconds(wire::kLongWindowNoticeNs))) break;
+    counter.spool_new_launches(spool);
+    plan.ended(run_window(plan.limits()).calls);
     counter.spool_new_launches(spool);
   }
   sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });

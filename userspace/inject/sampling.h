@@ -13,8 +13,8 @@ namespace gpudiag::inject {
 // Sleeps, and returns whether to go on.
 using Pause = std::function<bool(std::chrono::nanoseconds)>;
 
-// Puts CUDA events around the work that is issued in short windows, until `pause` says to stop. With a
-// `period_ns` of 0 the windows are spaced to cost the program under 1% of its time. Once per process.
+// Puts CUDA events around the work that is issued in short windows, and now and then in a long one, until
+// `pause` says to stop. With a `period_ns` of 0 the short ones are spaced by their cost. Once per process.
 void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause);
 
 }  // namespace gpudiag::inject

@@ -66,10 +66,11 @@ std::optional<int> narrowed(std::optional<int64_t> value) {
   return value ? std::optional<int>(std::clamp<int64_t>(*value, INT32_MIN, INT32_MAX)) : std::nullopt;
 }
 
-GpuReading reading_of(const GpuSample& gpu) {
+GpuReading reading_of(const GpuSample& gpu, int64_t length_ns) {
   const auto slowed_by = [&](std::string_view reason) {
     return gpu.load.busy_percent > 0 && std::ranges::count(gpu.load.slowdowns, reason) > 0;
   };
+  const bool slowed = gpu.load.busy_percent > 0 && !gpu.load.slowdowns.empty() && gpu.load.clock_mhz > 0;
   const TrafficSum traffic = gpu.traffic_sum();
   return {.state = gpu.state,
           .driver_answers = gpu.driver_answers,
@@ -83,6 +84,9 @@ GpuReading reading_of(const GpuSample& gpu) {
           .performance_state = narrowed(gpu.load.performance_state),
           .temperature_celsius = narrowed(gpu.load.temperature_celsius),
           .power_milliwatts = narrowed(gpu.load.power_milliwatts),
+          .slowed_ns = slowed ? length_ns : 0,
+          .slowed_clock_mhz = slowed ? narrowed(gpu.load.clock_mhz) : std::nullopt,
+          .top_clock_mhz = narrowed(gpu.load.top_clock_mhz),
           .traffic_ns = traffic.measured_ns,
           .rx_bytes = traffic.rx_bytes,
           .tx_bytes = traffic.tx_bytes,
@@ -115,11 +119,19 @@ bool extend(GpuReading& reading, const GpuReading& next) {
                          static_cast<double>(next.end_ns - reading.start_ns);
     reading.busy_percent = std::lround(std::lerp(*reading.busy_percent, *next.busy_percent, share));
   }
+  if (next.slowed_clock_mhz && next.slowed_ns > 0) {
+    const auto added_ns = static_cast<double>(next.slowed_ns);
+    reading.slowed_clock_mhz = std::lround(
+        std::lerp(reading.slowed_clock_mhz.value_or(*next.slowed_clock_mhz), *next.slowed_clock_mhz,
+                  added_ns / (added_ns + static_cast<double>(std::max<int64_t>(reading.slowed_ns, 0)))));
+  }
+  reading.top_clock_mhz = std::max(reading.top_clock_mhz, next.top_clock_mhz);
   reading.end_ns = next.end_ns;
   reading.line = next.line;
   reading.temperature_celsius = std::max(reading.temperature_celsius, next.temperature_celsius);
   reading.power_milliwatts = std::max(reading.power_milliwatts, next.power_milliwatts);
-  for (const auto total : {&GpuReading::traffic_ns, &GpuReading::rx_bytes, &GpuReading::tx_bytes})
+  for (const auto total :
+       {&GpuReading::slowed_ns, &GpuReading::traffic_ns, &GpuReading::rx_bytes, &GpuReading::tx_bytes})
     reading.*total =
         std::clamp<int64_t>(reading.*total, 0, kMaxTimeNs) + std::clamp<int64_t>(next.*total, 0, kMaxTimeNs);
   for (const auto count : kErrorCounts) reading.*count = std::max(reading.*count, next.*count);
@@ -192,7 +204,7 @@ void WatchRecorder::add_link_states(const GpuSample& gpu, int64_t time_ns, Devic
 }
 
 void WatchRecorder::add_reading(const GpuSample& gpu, int64_t start_ns, int64_t end_ns, DeviceId device) {
-  GpuReading next = reading_of(gpu);
+  GpuReading next = reading_of(gpu, end_ns - start_ns);
   std::tie(next.watch, next.line, next.start_ns, next.end_ns, next.device) =
       std::tuple(watch_.utc_ns, next_line(), start_ns, end_ns, device);
   // Samples may come faster than load and traffic are read, so those of a second make one reading.

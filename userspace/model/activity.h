@@ -248,6 +248,7 @@ struct TracedWindow {
   int64_t end_ns = 0;
   ProcessId process = 0;
   std::optional<bool> waiting;  // A call waited for the GPU throughout.
+  bool is_long = false;         // It was meant to hold several whole steps.
 };
 
 // In a sampled recording: all that a process launched in a stretch, traced or not. A graph replay is one.

@@ -93,6 +93,8 @@ struct GpuLoad {
   std::optional<int64_t> temperature_celsius;
   std::optional<int64_t> power_milliwatts;
   std::optional<int64_t> power_limit_milliwatts;
+  std::optional<int64_t> clock_mhz;  // Of the SMs, as is the next.
+  std::optional<int64_t> top_clock_mhz;
   std::vector<std::string> slowdowns;  // "power-cap", "thermal", "power-brake", "hardware"
 
   bool operator==(const GpuLoad&) const = default;
@@ -109,7 +111,9 @@ constexpr GpuLoadField kGpuLoadFields[] = {{"busy_percent", &GpuLoad::busy_perce
                                            {"memory_total_bytes", &GpuLoad::memory_total_bytes},
                                            {"temperature_celsius", &GpuLoad::temperature_celsius},
                                            {"power_milliwatts", &GpuLoad::power_milliwatts},
-                                           {"power_limit_milliwatts", &GpuLoad::power_limit_milliwatts}};
+                                           {"power_limit_milliwatts", &GpuLoad::power_limit_milliwatts},
+                                           {"clock_mhz", &GpuLoad::clock_mhz},
+                                           {"top_clock_mhz", &GpuLoad::top_clock_mhz}};
 
 struct MemoryHealth {
   std::optional<int64_t> uncorrected_errors;  // Since the driver was loaded.

@@ -132,6 +132,11 @@ struct GpuReading {
   std::optional<int> performance_state;
   std::optional<int> temperature_celsius;  // The highest, as is the next.
   std::optional<int> power_milliwatts;
+  // For how long it worked with its clock cut, for those reasons or by its power limit, and that clock's
+  // mean.
+  int64_t slowed_ns = 0;
+  std::optional<int> slowed_clock_mhz;
+  std::optional<int> top_clock_mhz;
   int64_t traffic_ns = 0;  // For how long the bytes were counted.
   int64_t rx_bytes = 0;
   int64_t tx_bytes = 0;

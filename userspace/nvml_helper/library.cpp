@@ -149,9 +149,17 @@ int Library::status(size_t gpu, std::vector<NvmlStatus>& out) {
     status.memory_used_bytes = memory->used;
     status.memory_total_bytes = memory->total;
   }
-  unsigned celsius = 0;
-  if (reading.succeeded(call(nvmlDeviceGetTemperature_, gpus_[gpu].device, kTemperatureOfGpu, &celsius)))
-    status.temperature_celsius = celsius;
+  const auto of_part = [&](auto function, unsigned part) {
+    unsigned value = 0;
+    return reading.succeeded(call(function, gpus_[gpu].device, part, &value)) ? std::optional(value)
+                                                                              : std::nullopt;
+  };
+  status.temperature_celsius = of_part(nvmlDeviceGetTemperature_, kTemperatureOfGpu);
+  // Each question holds up launches, and the clocks matter only when something cuts them.
+  if ((status.clock_event_reasons.value_or(0) & clock_event::kAnySlowdown) != 0) {
+    status.clock_mhz = of_part(nvmlDeviceGetClockInfo_, kClockOfSms);
+    status.top_clock_mhz = of_part(nvmlDeviceGetMaxClockInfo_, kClockOfSms);
+  }
   status.power_milliwatts = reading.get(nvmlDeviceGetPowerUsage_);
   status.power_limit_milliwatts = reading.get(nvmlDeviceGetEnforcedPowerLimit_);
   return reading.code();

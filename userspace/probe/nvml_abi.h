@@ -46,6 +46,7 @@ constexpr int kValueSignedLongLong = 4;
 
 constexpr unsigned kUnknownPerformanceState = 32;
 constexpr unsigned kTemperatureOfGpu = 0;
+constexpr unsigned kClockOfSms = 1;
 constexpr unsigned long long kEventXid = 0x8;
 constexpr unsigned long long kNotAvailable = ~0ULL;
 
@@ -115,6 +116,8 @@ struct Event {
   X(nvmlDeviceGetCurrentClocksThrottleReasons, Device, unsigned long long*)                 \
   X(nvmlDeviceGetMemoryInfo, Device, Memory*)                                               \
   X(nvmlDeviceGetTemperature, Device, unsigned, unsigned*)                                  \
+  X(nvmlDeviceGetClockInfo, Device, unsigned, unsigned*)                                    \
+  X(nvmlDeviceGetMaxClockInfo, Device, unsigned, unsigned*)                                 \
   X(nvmlDeviceGetPowerUsage, Device, unsigned*)                                             \
   X(nvmlDeviceGetEnforcedPowerLimit, Device, unsigned*)                                     \
   X(nvmlDeviceGetFieldValues, Device, int, FieldValue*)                                     \

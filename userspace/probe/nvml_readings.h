@@ -15,6 +15,8 @@ constexpr uint64_t kHardwareSlowdown = 0x8;
 constexpr uint64_t kSoftwareThermal = 0x20;
 constexpr uint64_t kHardwareThermal = 0x40;
 constexpr uint64_t kHardwarePowerBrake = 0x80;
+constexpr uint64_t kAnySlowdown =
+    kSoftwarePowerCap | kHardwareSlowdown | kSoftwareThermal | kHardwareThermal | kHardwarePowerBrake;
 }  // namespace clock_event
 
 // The GPU's own link, which behind a switch or a tunnel is not the whole path.
@@ -32,6 +34,8 @@ struct NvmlStatus {
   std::optional<int64_t> temperature_celsius;
   std::optional<int64_t> power_milliwatts;
   std::optional<int64_t> power_limit_milliwatts;
+  std::optional<int64_t> clock_mhz;  // Of the SMs, as is the next.
+  std::optional<int64_t> top_clock_mhz;
 };
 
 // Totals since the last reset. Healthy links show some, so judge their rates.

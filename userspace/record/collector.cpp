@@ -3,9 +3,9 @@
 #include <unistd.h>
 #include <filesystem>
 
+#include <sys/stat.h>
 #include "base/clock.h"
 #include "base/installation.h"
-#include <sys/stat.h>
 
 namespace gpudiag {
 namespace {
@@ -20,14 +20,14 @@ MachineSampler::Options sampler_options(RecordMode mode, int64_t origin_ns) {
     // Each reading holds up launches for a moment. This is still within the wrap of a PCIe 5.0 counter.
     options.watch.traffic_interval_ns = 40 * kMillisecond;
     options.watch.error_interval_ns = options.watch.process_interval_ns = kSecond;
-    options.watch.load_interval_ns = 0;
+    options.watch.load_interval_ns = 2 * kSecond;
   }
   return options;
 }
 
 SamplingPace host_pace(RecordMode mode) {
   if (mode == RecordMode::kSample) return {10 * kMillisecond, 200, 20'000};
-  return {kMillisecond, 1'000, 300'000};
+  return {kHurriedPeriodNs, 1'000, 300'000};
 }
 
 }  // namespace
@@ -96,6 +96,7 @@ void Collector::collect_until(const std::function<bool(int64_t)>& has_ended) {
   do {
     more = spools_.read_some();
     drain_threads();
+    if (host_) host_->set_hurried(spools_.in_long_window());
     if (count_records(capture_) >= kStoreRecords || monotonic_ns() - stored_at_ns_ >= kStorePeriodNs) store();
   } while (!has_ended(more ? 0 : kPollNs));
   capture_.info.end_ns = monotonic_ns() - origin_ns_;

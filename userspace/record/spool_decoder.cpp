@@ -54,12 +54,12 @@ bool SpoolDecoder::decode_record(wire::Type type, std::string_view body, std::st
   const auto add_as_one_of = [&]<typename... Records>(Records...) {
     return ((type == Records::kType && (valid = add(read_struct<Records>(body), text), true)) || ...);
   };
-  const bool known = add_as_one_of(wire::Kernel{}, wire::Call{}, wire::Sync{}, wire::Copy{}, wire::Memset{},
-                                   wire::EventRecord{}, wire::RangeStart{}, wire::RangeEnd{},
-                                   wire::Allocation{}, wire::Overhead{}, wire::LinkBytes{}, wire::Name{},
-                                   wire::Process{}, wire::End{}, wire::Note{}, wire::Loss{}, wire::Device{},
-                                   wire::Context{}, wire::Stream{}, wire::Domain{}, wire::Window{},
-                                   wire::TimedCall{}, wire::LaunchCount{}, wire::Migration{});
+  const bool known = add_as_one_of(
+      wire::Kernel{}, wire::Call{}, wire::Sync{}, wire::Copy{}, wire::Memset{}, wire::EventRecord{},
+      wire::RangeStart{}, wire::RangeEnd{}, wire::Allocation{}, wire::Overhead{}, wire::LinkBytes{},
+      wire::Name{}, wire::Process{}, wire::End{}, wire::Note{}, wire::Loss{}, wire::Device{}, wire::Context{},
+      wire::Stream{}, wire::Domain{}, wire::Window{}, wire::TimedCall{}, wire::LaunchCount{},
+      wire::Migration{}, wire::LongWindowAhead{});
   if (!known && profile_ != nullptr) {
     if (const std::optional<bool> made_sense = profile_->decode(process_, type, body, text))
       return *made_sense;

@@ -28,6 +28,8 @@ class SpoolDecoder {
 
   // Whether the process has said that nothing more will come.
   bool ended() const { return ended_; }
+  // On the monotonic clock. In the past if no long window is open or about to open.
+  int64_t long_window_end_ns() const { return long_window_end_ns_; }
 
  private:
   struct OpenRange {
@@ -69,6 +71,7 @@ class SpoolDecoder {
   bool add(const wire::Domain& record, std::string_view text);
   bool add(const wire::TimedCall& record, std::string_view text);
   bool add(const wire::Window& record, std::string_view text);
+  bool add(const wire::LongWindowAhead& record, std::string_view text);
   bool add(const wire::LaunchCount& record, std::string_view text);
   bool add(const wire::LinkBytes& record, std::string_view text);
 
@@ -104,6 +107,7 @@ class SpoolDecoder {
   std::vector<TimedCall> timed_calls_;  // Until their window closes.
   std::unordered_map<std::string, uint32_t> timed_names_;
   Correlation timed_call_count_ = 0;
+  int64_t long_window_end_ns_ = 0;
 
   std::map<uint32_t, StringId> domains_;
   std::map<std::pair<uint32_t, uint32_t>, std::vector<OpenRange>> nested_ranges_;  // By thread and domain.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
 
@@ -50,6 +51,12 @@ bool SpoolFolder::read_some() {
 bool SpoolFolder::has_ended(int64_t pid) const {
   return std::ranges::any_of(files_, [prefix = fmt::format("{}-", pid)](const auto& file) {
     return file.first.starts_with(prefix) && file.second.decoder.ended();
+  });
+}
+
+bool SpoolFolder::in_long_window() const {
+  return std::ranges::any_of(files_, [now_ns = monotonic_ns()](const auto& file) {
+    return file.second.decoder.long_window_end_ns() > now_ns;
   });
 }
 

@@ -13,7 +13,7 @@ bool SpoolDecoder::add(const wire::TimedCall& record, std::string_view text) {
       !call.issues_work() || (from_monotonic(record.gpu_before_ns) && from_monotonic(record.gpu_after_ns) &&
                               record.gpu_before_ns != 0 && record.gpu_after_ns >= record.gpu_before_ns);
   if (!timed || !from_monotonic(record.start_ns) || !from_monotonic(record.end_ns) ||
-      record.end_ns < record.start_ns || record.kind > wire::TimedKind::kHostWait ||
+      record.end_ns < record.start_ns || record.kind > wire::TimedKind::kAllocation ||
       timed_calls_.size() >= kMostInWindow)
     return false;
   if (call.issues_work()) {
@@ -30,13 +30,19 @@ bool SpoolDecoder::add(const wire::Window& record, std::string_view /*text*/) {
   const std::optional<int64_t> start_ns = from_monotonic(record.start_ns);
   const std::optional<int64_t> end_ns = from_monotonic(record.end_ns);
   if (!start_ns || !end_ns || *end_ns < *start_ns) return false;
+  if (record.is_long != 0) long_window_end_ns_ = 0;
   // Until there is work, windows cost nothing and so come more often. They would outweigh the rest.
   if (streams_.empty() && std::ranges::none_of(calls, &TimedCall::issues_work)) return true;
-  capture_.windows.push_back({*start_ns, *end_ns, process_, record.waiting != 0});
+  capture_.windows.push_back({*start_ns, *end_ns, process_, record.waiting != 0, record.is_long != 0});
   estimate_work_times(calls);
   bool valid = true;
   for (const TimedCall& call : calls) valid = add_timed(call) && valid;
   return valid;
+}
+
+bool SpoolDecoder::add(const wire::LongWindowAhead& record, std::string_view /*text*/) {
+  long_window_end_ns_ = record.latest_end_ns;
+  return true;
 }
 
 bool SpoolDecoder::add(const wire::LaunchCount& record, std::string_view /*text*/) {
@@ -92,6 +98,7 @@ bool SpoolDecoder::add_timed(const TimedCall& call) {
                             record.event, wire::Sync::kStreamWaitEvent},
                  "");
     case wire::TimedKind::kHostWait:
+    case wire::TimedKind::kAllocation:
       break;
   }
   return true;

@@ -92,6 +92,7 @@ constexpr FlameColour kReasonColours[] = {
     {" host.module-load lg_throttle tex_throttle ", "#b3d9f7"},
     {" host.queue-full drain imc_miss ", "#8fdbe0"},
     {" host.preempted short_scoreboard mio_throttle ", "#a3a9f0"},
+    {" host.profiler ", "#b8c4d0"},
     {" link.transfer-wait branch_resolving no_instructions ", "#f9d976"},
     {" link.contention barrier ", "#f6a35c"},
     {" link.fault membar sleeping warpgroup_arrive ", "#f08a86"},

@@ -11,9 +11,15 @@ namespace gpudiag {
 namespace {
 
 GpuLoad load_of(const NvmlStatus& status) {
-  GpuLoad load{status.gpu_percent,           status.performance_state,   status.memory_used_bytes,
-               status.memory_total_bytes,    status.temperature_celsius, status.power_milliwatts,
-               status.power_limit_milliwatts};
+  GpuLoad load{status.gpu_percent,
+               status.performance_state,
+               status.memory_used_bytes,
+               status.memory_total_bytes,
+               status.temperature_celsius,
+               status.power_milliwatts,
+               status.power_limit_milliwatts,
+               status.clock_mhz,
+               status.top_clock_mhz};
   const uint64_t reasons = status.clock_event_reasons.value_or(0);
   using namespace clock_event;
   for (const auto& [bits, name] : {std::pair(kSoftwarePowerCap, "power-cap"),

@@ -31,7 +31,7 @@ struct HookedCall {
 };
 
 struct DriverHook {
-  // While this is set, it makes each call that issues, orders or waits for work.
+  // While this is set, it makes each call that issues, orders or waits for work, or allocates.
   std::atomic<int (*)(const HookedCall&)> observer;
   // Before any call that may destroy a context.
   std::atomic<void (*)()> before_teardown;

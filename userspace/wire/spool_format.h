@@ -75,6 +75,7 @@ enum class Type : uint8_t {
   // This file again.
   kLaunchCount,
   kMigration,
+  kLongWindowAhead,
 };
 
 struct RecordHeader {
@@ -167,6 +168,9 @@ struct Memset {
   int64_t bytes;
 };
 
+// Ends the name of a Call that stands for a thread's asking again and again whether the GPU is done.
+constexpr std::string_view kPollingSuffix = " loop";
+
 // Text: its name, if it has no number.
 struct Call {
   static constexpr Type kType = Type::kCall;
@@ -228,7 +232,16 @@ struct Domain {
   uint32_t id;
 };
 
-enum class TimedKind : uint8_t { kKernel, kGraph, kCopy, kMemset, kEventRecord, kStreamWait, kHostWait };
+enum class TimedKind : uint8_t {
+  kKernel,
+  kGraph,
+  kCopy,
+  kMemset,
+  kEventRecord,
+  kStreamWait,
+  kHostWait,
+  kAllocation
+};
 
 // A driver call in a sampled run, which the next Window closes. On the monotonic clock.
 // Text: the call's name, and for a kernel a space and its mangled name.
@@ -249,8 +262,16 @@ struct TimedCall {
 struct Window {
   static constexpr Type kType = Type::kWindow;
   int64_t start_ns, end_ns;
-  uint32_t waiting, unused;  // One call waited for the GPU throughout.
+  uint32_t waiting;  // One call waited for the GPU throughout.
+  uint32_t is_long;
 };
+
+// A long window opens in kLongWindowNoticeNs, so that the collector can sample the host closely by then.
+struct LongWindowAhead {
+  static constexpr Type kType = Type::kLongWindowAhead;
+  int64_t latest_end_ns;
+};
+constexpr int64_t kLongWindowNoticeNs = 80'000'000;
 
 // In a sampled run, all the launches of a stretch, in windows or not. On the monotonic clock.
 struct LaunchCount {

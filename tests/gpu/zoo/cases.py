@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 CAPTURE, PROFILER, NSYS = "capture", "profiler", "nsys"
+# Lighter ways to record, whose first advice should be that of a capture.
+SAMPLE, ATTACH = "sample", "attach"
 ANY = (CAPTURE, PROFILER, NSYS)
 TORCH, JAX, CUPY, CUDA = "python3 with_torch.py", "python3 with_jax.py", "python3 with_cupy.py", "./with_cuda"
 
@@ -23,7 +25,7 @@ class Case:
 
     @property
     def kinds(self) -> list[str]:
-        return [CAPTURE] + [PROFILER] * self.command.startswith(TORCH) + [NSYS] * self.nsys
+        return [CAPTURE, SAMPLE, ATTACH] + [PROFILER] * self.command.startswith(TORCH) + [NSYS] * self.nsys
 
 
 IN_STREAM = ("copy.not-overlapped", "link.transfer-wait")

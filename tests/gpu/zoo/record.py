@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Optional
 
-from zoo.cases import CAPTURE, CUDA, NSYS, PROFILER, Case
+from zoo.cases import ATTACH, CAPTURE, CUDA, NSYS, PROFILER, SAMPLE, Case
 
 PLAIN = "plain"  # No recorder, and so no trace.
-SUFFIXES = {CAPTURE: "db", PROFILER: "json", NSYS: "sqlite"}
+SUFFIXES = {CAPTURE: "db", PROFILER: "json", NSYS: "sqlite", SAMPLE: "sample.db", ATTACH: "attach.db"}
 LIMIT_S = 180
 
 
@@ -36,9 +36,12 @@ class Run:
             PLAIN: [*program, "--turns"],
             PROFILER: [*program, "--turns", "--profile", self.trace] + ["--whole"] * case.whole,
             CAPTURE: ["gpudiag", "record", "-q", "-o", self.trace, "--", *program],
+            SAMPLE: ["gpudiag", "record", "-q", "--sample", "-o", self.trace, "--", *program, "--seconds", "6"],
+            ATTACH: [*program, "--turns", "--seconds", "2"],
             NSYS: ["nsys", "profile", "-t", "cuda,nvtx,osrt", "--sample=none", "--cpuctxsw=none", "--export=sqlite",
                    "-o", self.trace.removesuffix(".sqlite"), *program],
         }[kind]
+        self.attaches, self.env = kind == ATTACH, env
         self.log = work / f"{self.time_name}.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, cwd=work, env=env, text=True, stdin=subprocess.PIPE,
@@ -55,6 +58,11 @@ class Run:
         assert self.process.stdin
         print(file=self.process.stdin, flush=True)
         self.read_time()
+        if self.attaches:
+            with self.log.open("a") as log:
+                subprocess.run(["gpudiag", "record", "-q", "--pid", str(self.process.pid), "--duration", "1.2s", "-o",
+                                self.trace], cwd=self.work, env=self.env, stderr=log, check=False)
+            self.read("done")
 
     def read_time(self) -> None:
         self.time = self.read('{"step_ns"')
@@ -78,7 +86,7 @@ class Run:
 
 
 def record(cases: Sequence[Case], kind: str, folder: Path, gpudiag: Path, nvcc: str = "nvcc",
-           extra_env: Optional[dict[str, str]] = None) -> list[str]:
+           extra_env: Optional[dict[str, str]] = None, with_fixes: bool = True) -> list[str]:
     """Runs the cases that have this kind of trace, and returns the failures.
 
     Without an outside recorder, programs start up side by side and then run their loops in turn. gpudiag and nsys
@@ -86,8 +94,9 @@ def record(cases: Sequence[Case], kind: str, folder: Path, gpudiag: Path, nvcc: 
     """
     env = {**os.environ, "OMP_NUM_THREADS": "4", "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **(extra_env or {})}
     env["PATH"] = os.pathsep.join([str(gpudiag.resolve().parent), str(Path(sys.executable).parent), env["PATH"]])
-    jobs = [(case, variant) for case in cases if kind in (PLAIN, *case.kinds) for variant in case.variants]
-    in_turns = kind in (PLAIN, PROFILER)
+    jobs = [(case, variant) for case in cases if kind in (PLAIN, *case.kinds) 
+            for variant in case.variants[:None if with_fixes and kind not in (SAMPLE, ATTACH) else 1]]
+    in_turns = kind in (PLAIN, PROFILER, ATTACH)
     together = min(len(os.sched_getaffinity(0)), 12) if in_turns else 1
     failures: list[str] = []
     folder.mkdir(parents=True, exist_ok=True)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional
 
-from zoo.cases import Case
+from zoo.cases import ATTACH, CAPTURE, SAMPLE, Case
 from zoo.record import time_name, trace_name
 
 TOLERANCE = 0.25
-TARGETS = {"named": 0.9, "saving": 0.8, "healthy": 1.0}
+TARGETS = {"named": 0.9, "saving": 0.8, "healthy": 1.0, SAMPLE: 0.9, ATTACH: 0.9}
 
 
 def ms(value_ns: Optional[float]) -> str:
@@ -26,6 +26,7 @@ class Result:
     step_ns: int  # By the program's own clock, under the same recorder.
     fixed_step_ns: Optional[int]
     report: dict[str, Any]  # Has only "error" if gpudiag gave none.
+    full: Optional["Result"] = None  # For a lighter kind: the capture of the same program.
 
     @property
     def first(self) -> dict[str, Any]:
@@ -47,6 +48,9 @@ class Result:
     @property
     def checks(self) -> dict[str, bool]:
         """The targets that this trace counts towards. A saving is right only if its finding is."""
+        if self.kind in (SAMPLE, ATTACH):
+            same = self.full and "error" not in self.report and self.first.get("id") == self.full.first.get("id")
+            return {self.kind: bool(same)} if self.full else {}
         if not self.case.ids:
             return {"healthy": "error" not in self.report and not self.host_findings}
         if self.kind not in self.case.evidence:
@@ -89,15 +93,16 @@ def report(gpudiag: Path, trace: Path) -> dict[str, Any]:
 
 def score(cases: Sequence[Case], folder: Path, gpudiag: Path) -> list[Result]:
     """One result for each mistaken or healthy trace in the folder, which may be gzipped."""
-    results = []
+    results: list[Result] = []
     for case in cases:
         for kind in case.kinds:
             step_ns = own_step_ns(folder, case, case.variants[0], kind)
             name = trace_name(case, case.variants[0], kind)
             if step_ns is not None:
                 trace = folder / (f"{name}.gz" if (folder / f"{name}.gz").exists() else name)
+                full = next((known for known in results if (known.case, known.kind) == (case, CAPTURE)), None)
                 results.append(Result(case, kind, step_ns, own_step_ns(folder, case, "fixed", kind),
-                                      report(gpudiag, trace)))
+                                      report(gpudiag, trace), full))
     return results
 
 

@@ -5,19 +5,18 @@ namespace gpudiag {
 
 std::vector<const FindingType*> program_finding_types() {
   std::vector<const FindingType*> types;
-  for (const auto part : {host_finding_types, copy_finding_types, kernel_finding_types, launch_finding_types,
-                          slow_link_finding_types, run_finding_types})
+  for (const auto part : {host_finding_types, copy_finding_types, kernel_finding_types, clock_finding_types,
+                          launch_finding_types, slow_link_finding_types, run_finding_types})
     std::ranges::copy(part(), std::back_inserter(types));
   return types;
 }
 
 void add_steady_findings(const SteadyModel& model, Report& report) {
   Candidates candidates(model, report);
-  // The host may have been waiting for replays that the capture lacks.
-  if (const WallTime& wall = candidates.steady.wall; wall.unknown_in_graphs_ns <= wall.host_ns())
-    propose_host_advice(candidates);
+  if (candidates.steady.wall.shows_host()) propose_host_advice(candidates);
   propose_copy_advice(candidates);
   propose_communication_advice(candidates);
+  propose_clock_advice(candidates);
   candidates.choose(add_launch_findings(candidates.capture, report));
   add_kernel_finding(candidates);
   const auto sort = [&] { std::ranges::stable_sort(report.findings, std::greater(), &Finding::saving_ns); };

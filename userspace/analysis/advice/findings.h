@@ -32,6 +32,10 @@ void propose_communication_advice(Candidates& all);
 void add_kernel_finding(Candidates& all);
 std::vector<const FindingType*> kernel_finding_types();
 
+// A GPU that cuts its clock.
+void propose_clock_advice(Candidates& all);
+std::vector<const FindingType*> clock_finding_types();
+
 // Leaks and stragglers. A straggler takes in the advice that explains it.
 void add_run_findings(const Capture& capture, Report& report);
 std::vector<const FindingType*> run_finding_types();

@@ -65,6 +65,9 @@ const std::pair<Cause, FindingType> kCauseTypes[] = {
                  "OMP_NUM_THREADS are the usual ones"},
                 {"", "In a container, raise the CPU limit"}}),
     cause_type(
+        Cause::kProfiler, "The profiler itself holds launches up",
+        {{"", "The program does not pay this when it runs alone. To time it, record with fewer options"}}),
+    cause_type(
         Cause::kTransferWait, "Kernels wait for copies ahead of them in their stream",
         {{"", "Copy the next batch in a second stream, from pinned memory, while this one is computed"},
          {"", "Keep data on the GPU between steps, or send less of it"}}),

@@ -13,7 +13,7 @@ enum class CallRole : uint8_t {
   kSynchronise,
   kAllocate,        // It allocates, maps or releases memory.
   kWaitAndRelease,  // It waits for the GPU first.
-  kPoll,
+  kPollingLoop,     // A wait, unless the thread launches meanwhile.
   kReplayGraph,
   kFollowEvent,  // It makes a stream wait.
 };

@@ -23,7 +23,7 @@ int64_t polled_wait_ns(const std::vector<Preemption>& polled, Interval call) {
 
 HostActivity::HostActivity(const Capture& capture) : threads_(capture.threads.size()) {
   struct Lists {
-    std::vector<Interval> loading, queue_full, preempted;
+    std::vector<Interval> loading, queue_full, profiler, preempted;
   };
   std::vector<Lists> of_thread(capture.threads.size());
   std::vector<Lists> of_process(capture.processes.size());
@@ -33,6 +33,8 @@ HostActivity::HostActivity(const Capture& capture) : threads_(capture.threads.si
                          overhead.kind == OverheadKind::kFunctionLoad;
     // Loading holds a lock that the launches of every thread need.
     if (loading) of_process[overhead.process].loading.push_back(interval);
+    if (overhead.kind == OverheadKind::kProfiler && overhead.thread != kNoId)
+      of_thread[overhead.thread].profiler.push_back(interval);
     if (overhead.kind == OverheadKind::kQueueFull) {
       (overhead.thread != kNoId ? of_thread[overhead.thread] : of_process[overhead.process])
           .queue_full.push_back(interval);
@@ -55,6 +57,7 @@ HostActivity::HostActivity(const Capture& capture) : threads_(capture.threads.si
     obstacles.loading = IntervalSet(shared.loading);
     obstacles.queue_full =
         IntervalSet(shared.queue_full).united(IntervalSet(std::move(of_thread[id].queue_full)));
+    obstacles.profiler = IntervalSet(std::move(of_thread[id].profiler));
     obstacles.preempted = IntervalSet(std::move(of_thread[id].preempted));
     std::sort(obstacles.polled.begin(), obstacles.polled.end(),
               [](const Preemption& a, const Preemption& b) { return a.end_ns < b.end_ns; });
@@ -66,6 +69,7 @@ CauseTimes HostActivity::evidence(ThreadId thread, Interval interval) const {
   CauseTimes times;
   times[Cause::kModuleLoad] = obstacles.loading.overlap_ns(interval);
   times[Cause::kQueueFull] = obstacles.queue_full.overlap_ns(interval);
+  times[Cause::kProfiler] = obstacles.profiler.overlap_ns(interval);
   times[Cause::kPreempted] =
       std::max(obstacles.preempted.overlap_ns(interval), polled_wait_ns(obstacles.polled, interval));
   return times;

@@ -17,10 +17,14 @@ class HostActivity {
   // The time within `interval` that there is evidence for, by host cause. The causes may overlap each other.
   CauseTimes evidence(ThreadId thread, Interval interval) const;
 
+  // When the profiler held the thread up.
+  const IntervalSet& profiler_pauses(ThreadId thread) const { return threads_[thread].profiler; }
+
  private:
   struct Obstacles {
     IntervalSet loading;
     IntervalSet queue_full;
+    IntervalSet profiler;
     IntervalSet preempted;  // Exactly.
     // Where only a polled counter is known: the ends of its intervals, ascending, and the waiting in each.
     std::vector<Preemption> polled;

@@ -54,7 +54,7 @@ class WindowCutter {
       const int64_t limit_ns = launch != acts_.end() ? launch->call.start_ns : window.end_ns;
       // What goes on while another thread launches does not hold the launches up.
       if (act->work != nullptr) {
-        add_launch(*act, limit_ns);
+        add_launch(*act, {act + 1, launch}, limit_ns);
       } else if (act->call.end_ns <= limit_ns && act->call.start_ns >= now_ns_) {
         add_other_call(act->call);
       }
@@ -102,9 +102,21 @@ class WindowCutter {
     add_named(call, uploads ? DoingKind::kUploading : DoingKind::kSynchronising, copy, true);
   }
 
-  void add_launch(const Act& act, int64_t limit_ns) {
+  // The profiler's pauses within a call are put at its start.
+  void add_pauses_within(const Call& call, std::span<const Act> later, int64_t limit_ns) {
+    for (const Act& act : later) {
+      const int64_t length_ns = act.call.end_ns - act.call.start_ns;
+      if (act.call.name == 0 && act.call.thread == call.thread && act.call.end_ns <= call.end_ns &&
+          length_ns >= pause_ns_)
+        add(std::min({now_ns_ + length_ns, call.end_ns, limit_ns}), {DoingKind::kProfiling});
+    }
+  }
+
+  // `later` goes as far as the next launch.
+  void add_launch(const Act& act, std::span<const Act> later, int64_t limit_ns) {
     const Work& work = *act.work;
     add_gap(act.call.start_ns, act.call.thread, &work);
+    add_pauses_within(act.call, later, limit_ns);
     last_copy_ = work.kind == WorkKind::kLinkCopy && !work.in_graph ? &work : nullptr;
     if (act.call.end_ns > limit_ns) return add(limit_ns, {DoingKind::kDispatching}, &work);
     if (last_copy_ != nullptr && blocks(act.call, work)) return add_wait(act.call, &work);
@@ -126,10 +138,11 @@ class WindowCutter {
     const CallRole role = roles_[call.name];
     const bool allocates = role == CallRole::kAllocate || role == CallRole::kWaitAndRelease;
     const int64_t length_ns = call.end_ns - call.start_ns;
-    if (role != CallRole::kSynchronise && length_ns < (allocates ? kShortestAllocationNs : pause_ns_)) return;
+    const bool waits = role == CallRole::kSynchronise || role == CallRole::kPollingLoop;
+    if (!waits && length_ns < (allocates ? kShortestAllocationNs : pause_ns_)) return;
     const bool paused = add_gap(call.start_ns, call.thread, nullptr);
     const Work* copy = std::exchange(last_copy_, nullptr);
-    if (role == CallRole::kSynchronise) return add_wait(call, paused ? nullptr : copy);
+    if (waits) return add_wait(call, paused ? nullptr : copy);
     if (allocates) return add_named(call, DoingKind::kAllocating, nullptr, role == CallRole::kWaitAndRelease);
     if (call.name == 0) return add(call.end_ns, {DoingKind::kProfiling});
     // It launched work that is not selected, or not recorded.

@@ -51,6 +51,18 @@ class SyncTargets {
   mutable size_t hint_ = 0;
 };
 
+// When each thread issued work, in order.
+std::vector<std::vector<int64_t>> launch_times(const Schedule& schedule) {
+  std::vector<std::vector<int64_t>> times(schedule.capture().threads.size());
+  for (const Work& work : schedule.work()) {
+    if (work.call == kNoId) continue;
+    const Call& call = schedule.capture().calls[work.call];
+    times[call.thread].push_back(call.start_ns);
+  }
+  for (std::vector<int64_t>& list : times) sort_mostly_sorted(list.begin(), list.end(), std::less());
+  return times;
+}
+
 }  // namespace
 
 HostWaits::HostWaits(const Schedule& schedule)
@@ -92,8 +104,16 @@ void HostWaits::add_synchronising_calls() {
   const Capture& capture = schedule_.capture();
   const std::vector<CallRole> roles = call_roles(capture);
   const SyncTargets targets(capture);
+  std::vector<std::vector<int64_t>> launches;
+  const auto waits = [&](const Call& call) {
+    if (roles[call.name] != CallRole::kPollingLoop)
+      return roles[call.name] == CallRole::kSynchronise || roles[call.name] == CallRole::kWaitAndRelease;
+    if (launches.empty()) launches = launch_times(schedule_);
+    const auto next = std::ranges::lower_bound(launches[call.thread], call.start_ns);
+    return next == launches[call.thread].end() || *next >= call.end_ns;
+  };
   for (const Call& call : capture.calls) {
-    if (roles[call.name] != CallRole::kSynchronise && roles[call.name] != CallRole::kWaitAndRelease) continue;
+    if (!waits(call)) continue;
     asked_ns_[call.thread].push_back(call.start_ns);
     const ProcessId process = capture.threads[call.thread].process;
     const SyncTargets::Target* target = targets.find(process, call.correlation);

@@ -132,7 +132,7 @@ void Attribution::split_call(const Work& work, Interval span, LaunchSplit& split
 
   const CauseTimes shown = evidence_.host.evidence(capture().calls[work.call].thread, span);
   int64_t left_ns = excess_ns;
-  for (const Cause cause : {Cause::kPreempted, Cause::kModuleLoad, Cause::kQueueFull}) {
+  for (const Cause cause : {Cause::kPreempted, Cause::kModuleLoad, Cause::kQueueFull, Cause::kProfiler}) {
     split.causes[cause] = std::min(shown[cause], left_ns);
     left_ns -= split.causes[cause];
   }

@@ -19,6 +19,7 @@ enum class Cause : uint8_t {
   kModuleLoad,
   kQueueFull,
   kPreempted,
+  kProfiler,
   kTransferWait,
   kLinkContention,
   kLinkFault,
@@ -36,12 +37,13 @@ struct CauseInfo {
   std::string_view meaning;  // For someone who has never used a profiler.
 };
 
-constexpr std::array<CauseInfo, 13> kCauses = {{
+constexpr std::array<CauseInfo, 14> kCauses = {{
     {Cause::kBaseline, "baseline", std::nullopt, "what any launch costs here"},
     {Cause::kHostApi, "host.api", Side::kHost, "the launch call itself ran long"},
     {Cause::kModuleLoad, "host.module-load", Side::kHost, "the kernel's code was being loaded"},
     {Cause::kQueueFull, "host.queue-full", Side::kHost, "the launch queue was full"},
     {Cause::kPreempted, "host.preempted", Side::kHost, "the launching thread had no CPU"},
+    {Cause::kProfiler, "host.profiler", Side::kHost, "the profiler held the launch up"},
     {Cause::kTransferWait, "link.transfer-wait", Side::kLink, "behind a copy in its stream"},
     {Cause::kLinkContention, "link.contention", Side::kLink, "other traffic filled the link"},
     {Cause::kLinkFault, "link.fault", Side::kLink, "link errors, retraining or waking"},

@@ -14,6 +14,7 @@ constexpr int64_t kPlainGapNs = 2 * kMicrosecond;
 constexpr int64_t kLongLaunchNs = kMillisecond;
 
 PathPart path_part_of(const CauseInfo& info) {
+  if (info.cause == Cause::kProfiler) return PathPart::kProfiler;
   if (idle_side_of(info.cause) == Side::kHost) return PathPart::kLaunching;
   if (info.cause == Cause::kOtherProcess) return PathPart::kOtherProcess;
   if (!info.side) return PathPart::kUnknown;
@@ -129,15 +130,26 @@ class PathWalker {
         [&](const Work& other) { return other.stream != work.stream && other.start_ns < work.start_ns; });
   }
 
-  // The thread's earlier launch calls are not its own code, and one that loads or profiles code can be long.
+  void back_on_thread(ThreadId thread, int64_t time_ns, PathPart part) {
+    const std::span<const Interval> pauses = attribution_.evidence().host.profiler_pauses(thread).intervals();
+    for (auto pause = std::ranges::lower_bound(pauses, now_ns_, {}, &Interval::start_ns);
+         pause != pauses.begin() && (--pause)->end_ns > time_ns;) {
+      back_to(pause->end_ns, part);
+      back_to(std::max(pause->start_ns, time_ns), PathPart::kProfiler);
+    }
+    back_to(time_ns, part);
+  }
+
+  // The thread's earlier launch calls are not its own code, and one that loads code can be long.
   void back_through_host(int64_t time_ns, const Work& next) {
-    const std::vector<Interval>& calls = long_launches_[capture_.calls[next.call].thread];
+    const ThreadId thread = capture_.calls[next.call].thread;
+    const std::vector<Interval>& calls = long_launches_[thread];
     for (auto call = std::ranges::upper_bound(calls, now_ns_, {}, &Interval::end_ns);
          call != calls.begin() && (--call)->end_ns > time_ns;) {
-      back_to(call->end_ns, PathPart::kHostCode);
-      back_to(std::max(call->start_ns, time_ns), PathPart::kLaunching);
+      back_on_thread(thread, call->end_ns, PathPart::kHostCode);
+      back_on_thread(thread, std::max(call->start_ns, time_ns), PathPart::kLaunching);
     }
-    back_to(time_ns, PathPart::kHostCode);
+    back_on_thread(thread, time_ns, PathPart::kHostCode);
   }
 
   uint32_t step_through_host(const Work& work) {

@@ -17,6 +17,7 @@ enum class PathPart : uint8_t {
   kComputing,
   kHandOff,  // Between pieces of queued work, or while the GPU did work that the chain does not hold.
   kOtherProcess,
+  kProfiler,
   kUnknown,
 };
 
@@ -27,7 +28,7 @@ struct PathPartInfo {
   std::string_view meaning;
 };
 
-constexpr std::array<PathPartInfo, 8> kPathParts = {{
+constexpr std::array<PathPartInfo, 9> kPathParts = {{
     {PathPart::kHostCode, "host_code", Side::kHost, "CPU code"},
     {PathPart::kLaunching, "launching", Side::kHost, "launching and waking"},
     {PathPart::kCopying, "copying", Side::kLink, "copying"},
@@ -35,6 +36,7 @@ constexpr std::array<PathPartInfo, 8> kPathParts = {{
     {PathPart::kComputing, "computing", Side::kGpu, "computing"},
     {PathPart::kHandOff, "hand_off", Side::kGpu, "waiting on the GPU"},
     {PathPart::kOtherProcess, "other_process", Side::kGpu, "another process"},
+    {PathPart::kProfiler, "profiler", Side::kHost, "the profiler's own pauses"},
     {PathPart::kUnknown, "unknown", std::nullopt, "unexplained"},
 }};
 

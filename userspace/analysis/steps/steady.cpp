@@ -65,10 +65,7 @@ Steady summarise_steady(const SteadyModel& model, const Selection& selection, co
   const Schedule& schedule = model.attribution.schedule();
   Steady steady{.device = steps.device, .process = steps.process};
   describe_steps(steps, steady);
-  IntervalSet span;
-  for (const Step& step : steps.all) {
-    if (step.role == StepRole::kSteady) span.append(step.time);
-  }
+  const IntervalSet span = steps.steady_time();
   steady.wall = model.can_replay()
                     ? measure_wall_time(model.attribution, selection.filter(), steps.device, span)
                     : whole;
@@ -80,9 +77,7 @@ Steady summarise_steady(const SteadyModel& model, const Selection& selection, co
   steady.communication = summarise_communication(schedule, steps);
   if (!model.can_replay()) return steady;
 
-  // The host may have waited for replays that the capture lacks.
-  if (steady.wall.unknown_in_graphs_ns <= steady.wall.host_ns())
-    steady.idle = idle_by_doing(model.blocks, span);
+  if (steady.wall.shows_host()) steady.idle = idle_by_doing(model.blocks, span);
   steady.slow = find_slow_steps(schedule.capture(), steps, model.blocks, steady.step_ns);
   steady.replayed_ns =
       std::llround((1 - model.replay.share_won({})) * static_cast<double>(steady.wall.span_ns));

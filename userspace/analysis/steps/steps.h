@@ -56,6 +56,13 @@ struct Steps {
   std::span<const Work* const> work_of(const Step& step) const {
     return std::span(work).subspan(step.first, step.end - step.first);
   }
+  IntervalSet steady_time() const {
+    IntervalSet time;
+    for (const Step& step : all) {
+      if (step.role == StepRole::kSteady) time.append(step.time);
+    }
+    return time;
+  }
   void for_each_steady_work(auto&& visit) const {
     for (const Step& step : all) {
       if (step.role != StepRole::kSteady) continue;

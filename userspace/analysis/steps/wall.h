@@ -39,6 +39,8 @@ struct WallTime {
 
   int64_t gpu_ns() const { return computing_ns + hand_off_ns + other_process_ns; }
   int64_t link_ns() const { return copying_ns + link_delay_ns; }
+  // If not, the host may have been waiting for replays that the capture lacks.
+  bool shows_host() const { return unknown_in_graphs_ns <= host_ns(); }
   int64_t host_ns() const { return launching_ns + elsewhere_ns; }
   int64_t time_ns(Side side) const {
     return side == Side::kGpu ? gpu_ns() : side == Side::kLink ? link_ns() : host_ns();

@@ -84,7 +84,7 @@ void HostSampler::run() {
     due_ns = monotonic_ns() + 60 * kSecond;
     for (auto& [process, sampled] : processes) {
       if (sampled.sampler && sampled.due_ns <= monotonic_ns()) {
-        const std::optional<int64_t> next_ns = sampled.sampler->sample(samples);
+        const std::optional<int64_t> next_ns = sampled.sampler->sample(samples, hurried_);
         hand_over(process, samples);
         sampled.due_ns = next_ns.value_or(0);
         if (!next_ns) sampled.sampler.reset();

@@ -2,6 +2,7 @@
 // thread of its own.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -20,6 +21,9 @@ class HostSampler {
 
   // Begins to watch the capture's new processes and the threads that made its calls, and adds what was seen.
   void drain(Capture& capture, CaptureIndex& index);
+
+  // While it is, samples come every kHurriedPeriodNs, whatever the pace.
+  void set_hurried(bool hurried) { hurried_ = hurried; }
 
   // One more drain() gets the rest.
   void stop();
@@ -41,6 +45,7 @@ class HostSampler {
   std::vector<bool> requested_;  // By thread.
   HostFrames frames_;            // Only the sampling thread adds to it.
 
+  std::atomic<bool> hurried_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool stopping_ = false;

@@ -17,7 +17,7 @@ void note_once(HostSamples& samples, Note note) {
 }  // namespace
 
 int64_t SampleClock::next_wait_ns(int64_t now_ns, int64_t spans) {
-  spans_this_second_ += spans;
+  spans_this_second_ += hurried_ ? 0 : spans;
   if (!second_began_ns_) second_began_ns_ = now_ns;
   if (now_ns - *second_began_ns_ >= kSecond) {
     second_began_ns_ = now_ns;
@@ -27,7 +27,7 @@ int64_t SampleClock::next_wait_ns(int64_t now_ns, int64_t spans) {
       period_ns_ = std::min(2 * period_ns_, kLongestPeriodNs);
     if (2 * used < pace_.spans_per_s) period_ns_ = std::max(period_ns_ / 2, pace_.shortest_period_ns);
   }
-  return std::uniform_int_distribution<int64_t>(period_ns_ / 2, period_ns_ * 5 / 4)(random_);
+  return std::uniform_int_distribution<int64_t>(period_ns() / 2, period_ns() * 5 / 4)(random_);
 }
 
 ProcessSampler::SampledThread* ProcessSampler::add_thread(pid_t tid) {
@@ -142,8 +142,9 @@ bool ProcessSampler::sample_thread(pid_t tid, SampledThread& thread, HostSamples
   return true;
 }
 
-std::optional<int64_t> ProcessSampler::sample(HostSamples& samples) {
+std::optional<int64_t> ProcessSampler::sample(HostSamples& samples, bool hurried) {
   if (!image_ && !start(samples)) return std::nullopt;
+  clock_.set_hurried(hurried);
   const int64_t now_ns = monotonic_ns();
   const int64_t spans_before = std::ssize(samples.spans);
   if (python_) {

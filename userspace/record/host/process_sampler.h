@@ -3,12 +3,15 @@
 
 #include <random>
 
+#include "base/units.h"
 #include "model/capture.h"
 #include "probe/thread_state.h"
 #include "record/host/native_frames.h"
 #include "record/host/python_threads.h"
 
 namespace gpudiag {
+
+constexpr int64_t kHurriedPeriodNs = kMillisecond;
 
 // Samples come less often while they make more spans than this allows, so that a long run stays small.
 struct SamplingPace {
@@ -26,13 +29,15 @@ class SampleClock {
   // The time until the next sample, after one that made `spans`.
   int64_t next_wait_ns(int64_t now_ns, int64_t spans);
 
-  int64_t period_ns() const { return period_ns_; }
-  int64_t longest_wait_ns() const { return period_ns_ * 3 / 2; }
+  void set_hurried(bool hurried) { hurried_ = hurried; }
+  int64_t period_ns() const { return hurried_ ? kHurriedPeriodNs : period_ns_; }
+  int64_t longest_wait_ns() const { return period_ns() * 3 / 2; }
 
  private:
   SamplingPace pace_;
   int64_t period_ns_;
   int64_t spare_spans_;
+  bool hurried_ = false;
   std::optional<int64_t> second_began_ns_;
   int64_t spans_this_second_ = 0;
   std::minstd_rand random_{std::random_device()()};
@@ -54,7 +59,7 @@ class ProcessSampler {
   void watch(pid_t tid);
 
   // Samples each thread once. Returns when to do so again, or nothing if there is no more to see.
-  std::optional<int64_t> sample(HostSamples& samples);
+  std::optional<int64_t> sample(HostSamples& samples, bool hurried = false);
   // Ends the open spans.
   void finish(HostSamples& samples);
 

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import itertools
 import json
 import sys
 import time
@@ -22,6 +23,7 @@ def options(programs: Sequence[Program]) -> argparse.ArgumentParser:
                         "in earnest, and wait for the end of the input before exiting")
     parser.add_argument("--rounds", action="store_true", help="say 'ready', and answer each line with the seconds "
                         "that the steps take")
+    parser.add_argument("--seconds", type=float, default=0, help="go on for this long after the timed steps")
     return parser
 
 
@@ -42,6 +44,7 @@ def await_turn(args: argparse.Namespace) -> None:
 
 def await_end(args: argparse.Namespace) -> None:
     if args.turns:
+        print("done", flush=True)
         sys.stdin.read()
 
 
@@ -73,4 +76,8 @@ def run(args: argparse.Namespace, wait: Callable[[], object]) -> None:
         return
     await_turn(args)
     measure(step, args.steps, wait)
+    end = time.monotonic() + args.seconds
+    for number in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(2 * args.steps)):
+        step(number)
+    wait()
     await_end(args)

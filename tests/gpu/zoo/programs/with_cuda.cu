@@ -206,9 +206,11 @@ int main(int argc, char** argv) {
       {"calibrate_samples", calibrate_samples}, {"stream_frames", stream_frames},
       {"work_off_jobs", work_off_jobs}};
   require(argc >= 4 && programs.count(argv[1]) && std::atoi(argv[2]) > 0,
-          "usage: with_cuda PROGRAM STEPS mistaken|fixed|healthy [--turns]");
+          "usage: with_cuda PROGRAM STEPS mistaken|fixed|healthy [--turns] [--seconds S]");
   const int steps = std::atoi(argv[2]);
-  const bool turns = argc > 4;
+  const bool turns = argc > 4 && std::string(argv[4]) == "--turns";
+  const std::chrono::duration<double> more(
+      std::string(argv[argc - 2]) == "--seconds" ? std::atof(argv[argc - 1]) : 0);
   const Step step = programs.at(argv[1])(std::string(argv[3]) != "mistaken");
   const auto run = [&](int count) {
     for (int number = 0; number < count; ++number) step(number);
@@ -226,6 +228,10 @@ int main(int argc, char** argv) {
   const auto start = run(steps / 4);
   const std::chrono::nanoseconds elapsed = run(steps) - start;
   std::printf("{\"step_ns\": %lld, \"steps\": %d}\n", static_cast<long long>(elapsed.count()) / steps, steps);
+  std::fflush(stdout);
+  for (int number = 0; std::chrono::steady_clock::now() < start + elapsed + more; ++number) step(number);
+  run(0);
+  if (turns) std::puts("done");
   std::fflush(stdout);
   while (turns && std::getchar() != EOF) continue;
 }
