@@ -135,7 +135,8 @@ class Bench:
     def after_attach(self) -> None:
         """Processes differ by more than the target, so each is compared with itself, against one left alone."""
         core = max(os.sched_getaffinity(0))
-        for work, scenario in (("tiny kernels", "burst count=50000"), ("graph replays", "burst count=1000 graph=20")):
+        for work, scenario in (("tiny kernels", "burst count=50000"), ("graphs of tiny kernels", "burst count=3000 graph=20"),
+                               ("graphs of 5 us kernels", "burst count=500 graph=20 kernel_us=5")):
             program: list[object] = ["taskset", "-c", core, WORKLOAD, *scenario.split(), "turns=1"]
             ours, plain = Contender("attached", program), Contender("none", program)
             rounds = 12
@@ -158,20 +159,22 @@ class Bench:
     def sample(self) -> None:
         """A host's speed drifts by more than the target, so there are many turns, all on one core.
 
-        Each turn is longer than the spacing of the windows, and so pays for at least its share of them.
+        Each turn is longer than the spacing of the windows, and so pays for at least its share of them. Long windows
+        are rare, so the figure is that of all turns together.
         """
         core = max(os.sched_getaffinity(0))
-        for work, scenario, copies, rounds in (("tiny kernels", "burst count=100000", 3, 10),
-                                               ("20 us kernels", "burst count=15000 kernel_us=20", 1, 3),
-                                               ("graph replays", "burst count=3000 graph=20 kernel_us=5", 1, 3)):
+        for work, scenario, copies, rounds in (("tiny kernels", "burst count=600000", 3, 4),
+                                               ("20 us kernels", "burst count=70000 kernel_us=20", 1, 3),
+                                               ("graph replays", "burst count=10000 graph=20 kernel_us=5", 1, 3)):
             program: list[object] = ["taskset", "-c", core, WORKLOAD, *scenario.split(), "turns=1"]
             pairs = [(Contender("sample", self.gpudiag("--sample", name=f"run{copy}") + program, freeze=True),
                       Contender("none", program)) for copy in range(copies)]
             take_turns([contender for pair in pairs for contender in pair], rounds)
             added = [share for pair in pairs for share in slowdown(*pair)]
-            low, middle, high = statistics.quantiles(added, method="inclusive")
-            self.show(f"--sample, {work}", f"{middle:+.1%} (quartiles of {len(added)} turns: {low:+.1%}, {high:+.1%})",
-                      middle <= 0.02)
+            low, _, high = statistics.quantiles(added, method="inclusive")
+            mean = statistics.mean(added)
+            self.show(f"--sample, {work}", f"{mean:+.1%} (quartiles of {len(added)} turns: {low:+.1%}, {high:+.1%})",
+                      mean <= 0.02)
 
 
 def main() -> int:

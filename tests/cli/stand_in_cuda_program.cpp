@@ -22,7 +22,7 @@ void name_driver_call(uint32_t id, const char* name);
 void report_driver_call(uint32_t id, const void* data);
 void report_activity(const void* record, size_t size);
 extern int times_finalized;
-extern int device_count;
+void add_device();
 }
 
 namespace {
@@ -97,8 +97,8 @@ void step(const std::string& kind) {
   if (kind == "migrate") call_driver(CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged);
   const uint64_t end_ns = launch();
   if (kind == "migrate") migrate(end_ns);
-  if (kind == "poll") poll_until(end_ns);
-  prepare_batch(kind == "poll" ? kKernelNs / 2 : kind == "migrate" ? kKernelNs : 4 * kKernelNs);
+  if (kind == "poll" || kind == "migrate") poll_until(end_ns);
+  if (kind != "migrate") prepare_batch(kind == "poll" ? kKernelNs / 2 : 4 * kKernelNs);
 }
 
 // It holds the allocator's locks and the floating-point registers much of the time.
@@ -116,7 +116,7 @@ void check_sums() {
 // Like the driver's, which would take a failed poll for an error.
 void handle_events() {
   pthread_setname_np(pthread_self(), "cuda-EvtHandlr");
-  for (volatile double rounds = 0, twice = 0; !stop; rounds = rounds + 1, twice = twice + 2) {
+  for (double rounds = 0, twice = 0; !stop; rounds += 1, twice += 2) {
     if (poll(nullptr, 0, 100) != 0 || twice != 2 * rounds) std::abort();
   }
 }
@@ -124,7 +124,7 @@ void handle_events() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  device_count = 1;
+  add_device();
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   name_driver_call(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, "cuLaunchKernel");
   name_driver_call(CUPTI_DRIVER_TRACE_CBID_cuStreamQuery, "cuStreamQuery");

@@ -96,10 +96,14 @@ int cuptiActivityRegisterCallbacks(typeof(request) on_request, typeof(complete) 
   return 0;
 }
 
-int cuptiActivityFlushAll(void) {
-  pthread_mutex_lock(&buffer_lock);
+static void hand_over(void) {
   if (buffer != NULL) complete(NULL, 0, buffer, buffer_size, buffer_used);
   buffer = NULL;
+}
+
+int cuptiActivityFlushAll(void) {
+  pthread_mutex_lock(&buffer_lock);
+  hand_over();
   pthread_mutex_unlock(&buffer_lock);
   return 0;
 }
@@ -125,10 +129,9 @@ void report_activity(const void* record, size_t size) {
   if (kind_enabled[*(const int*)record]) {
     size_t most = 0;
     if (buffer == NULL) buffer_used = 0, request(&buffer, &buffer_size, &most);
-    if (buffer != NULL && buffer_used + kRecordBytes <= buffer_size) {
-      memcpy(buffer + buffer_used, record, size);
-      buffer_used += kRecordBytes;
-    }
+    memcpy(buffer + buffer_used, record, size);
+    buffer_used += kRecordBytes;
+    if (buffer_used + kRecordBytes > buffer_size) hand_over();
   }
   pthread_mutex_unlock(&buffer_lock);
 }

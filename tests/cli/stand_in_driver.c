@@ -5,8 +5,9 @@
 
 int sync_result = 0;
 int sync_seconds = 0;
-int device_count = 0;
+static int device_count = 0;
 
+void add_device(void) { ++device_count; }
 int cuDeviceGetCount(int* count) { return (*count = device_count) == 0; }
 int cuDeviceGet(void) { return 0; }
 int cuDeviceGetName(void) { return 0; }

@@ -117,8 +117,8 @@ def test_it_may_end_meanwhile(gpudiag: Gpudiag, stand_in_cuda_program: Path, tmp
 def test_another_profiler_leaves_the_host_samples(gpudiag: Gpudiag, stand_in_cuda_program: Path,
                                                   tmp_path: Path) -> None:
     with running(stand_in_cuda_program, HELD="1") as program:
-        assert "Another profiler holds CUPTI" in attach(gpudiag, program.pid, tmp_path / "run.db", "500ms")
-    assert ask(tmp_path / "run.db", "SELECT count(*) FROM host_span") > 0
+        said = attach(gpudiag, program.pid, tmp_path / "run.db", "500ms")
+    assert "Another profiler holds CUPTI" in said and "Of the host's samples" in said
 
 
 def test_a_debugger_leaves_the_host_samples(gpudiag: Gpudiag, stand_in_cuda_program: Path, tmp_path: Path) -> None:

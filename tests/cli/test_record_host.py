@@ -79,6 +79,7 @@ def test_the_collector_is_named(gpudiag: Gpudiag, tmp_path: Path, python: str) -
 def test_the_gil_and_its_holder_are_named(gpudiag: Gpudiag, tmp_path: Path, python: str) -> None:
     finding = advice(gpudiag, record_python(tmp_path, "yield_the_gil", python), "host.gil")
     assert f"yield_the_gil {place('gil')}" in finding["summary"]
+    assert "It is mostly held by hold_the_gil (host_program.py:" in finding["summary"]
     assert f"hold_the_gil {place('hold')}" in finding["evidence"][-1]
 
 

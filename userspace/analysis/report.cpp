@@ -162,16 +162,15 @@ void analyse_steady_state(const Attribution& attribution, const Selection& selec
 bool analyse_long_window(const Capture& sample, ProcessId process, const std::optional<OtherLink>& other_link,
                          Report& report) {
   constexpr size_t kMostTried = 3;
-  constexpr int64_t kFewestSteps = 3;
-  const std::vector<LongWindow> windows = typical_long_windows(sample, process, report.filter);
-  for (const LongWindow& window : std::span(windows).first(std::min(windows.size(), kMostTried))) {
+  const std::vector<LongWindow> windows = find_long_windows(sample, process, report.filter);
+  for (LongWindow window : std::span(windows).first(std::min(windows.size(), kMostTried))) {
     const Capture capture = capture_of(sample, window);
     const Attribution attribution(capture);
     const Result<Selection> selection = Selection::create(attribution.schedule(), report.filter);
     if (!selection) return false;
     Report part = count_work(attribution, *selection);
     analyse_steady_state(attribution, *selection, other_link, part);
-    if (!part.steady || part.steady->count < kFewestSteps) continue;
+    if (!part.steady || !compare_with_run(sample, *part.steady, window)) continue;
     // What comes before its first whole step is no start-up.
     part.steady->start_up_ns = 0;
     report.steady = std::move(part.steady);
@@ -197,6 +196,9 @@ void analyse_steady_state(const Attribution& attribution, const Selection& selec
   if (!stream) return;
   const Stream& subject = schedule.capture().streams[*stream];
   if (report.sampling && analyse_long_window(schedule.capture(), subject.process, other_link, report)) return;
+  if (report.sampling)
+    report.notes.push_back({"No long window holds steps that are typical of the run, so the advice is rough.",
+                            "Sample a longer run, or look closer with gpudiag record --pid."});
   const SteadyModel model(attribution, selection, subject.device, subject.process);
   report.steady = summarise_steady(model, selection, device->wall);
   add_steady_findings(model, report);

@@ -85,9 +85,11 @@ std::string word_reservations(const Examination& exam) {
 std::string word_basis(const Examination& exam) {
   const History& history = exam.history;
   std::vector<std::string> parts;
-  if (history.lines.kernel > 0) parts.push_back(format_count(history.lines.kernel, "kernel message"));
-  if (history.lines.noise > 0)
-    parts.back() += fmt::format(" ({} of known noise)", format_count(history.lines.noise));
+  if (history.lines.kernel > 0) {
+    parts.push_back(format_count(history.lines.kernel, "kernel message"));
+    if (history.lines.noise > 0)
+      parts.back() += fmt::format(" ({} of known noise)", format_count(history.lines.noise));
+  }
   const auto listed = std::ranges::count_if(history.devices, [](auto& entry) { return entry.second.listed; });
   if (listed > 0) parts.push_back(format_count(listed, "PCI device"));
   if (!history.gpus.empty())

@@ -26,7 +26,7 @@ class PollingLoop {
  public:
   // Returns when the wait began, if this answer ends one.
   std::optional<int64_t> add(int64_t start_ns, int64_t end_ns, bool done) {
-    constexpr int64_t kLongestGapNs = 100'000;
+    constexpr int64_t kLongestGapNs = 2 * kMs;  // It may sleep between its questions.
     constexpr int64_t kFewestRefusals = 3;
     if (start_ns - last_ns_ > kLongestGapNs) refusals_ = 0;
     if (refusals_ == 0) first_ns_ = start_ns;

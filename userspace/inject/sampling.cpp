@@ -47,6 +47,7 @@ struct SampleWindow {
   explicit SampleWindow(WindowLimits most) : limits(most) {}
 
   const WindowLimits limits;
+  bool back_to_back = false;
   const int64_t start_ns = now_ns();
   std::atomic<int64_t> added_ns = 0;
   std::atomic<int64_t> filled_ns = INT64_MAX;  // When it reached its most calls.
@@ -59,6 +60,7 @@ struct SampleWindow {
 
   size_t passed = 0;  // The samples that the GPU is known to be done with.
 
+  bool is_long() const { return limits.length_ns > kShortWindow.length_ns; }
   int64_t deadline_ns() const { return std::min<int64_t>(start_ns + limits.length_ns + added_ns, filled_ns); }
   int64_t own_length_ns() const {
     return std::max(deadline_ns() - start_ns - added_ns, kShortWindow.length_ns);
@@ -68,6 +70,7 @@ struct SampleWindow {
 struct WindowCost {
   int64_t time_ns = 0;  // About.
   int64_t calls = 0;
+  bool back_to_back = false;
 };
 
 // Never destroyed: the program may call the driver until the process is gone.
@@ -107,7 +110,12 @@ class Sampler {
     // The GPU spends about this long on each pair of events, and we on reading them.
     constexpr int64_t kPairNs = 4'000;
     const int64_t calls = std::ssize(window->samples);
-    return {window->added_ns + calls * kPairNs, calls};
+    if (!window->is_long()) {
+      constexpr int64_t kBackToBackCalls = 150;
+      // One such window may have caught a burst.
+      window->back_to_back = std::min(calls, std::exchange(last_calls_, calls)) >= kBackToBackCalls;
+    }
+    return {window->added_ns + calls * kPairNs, calls, window->back_to_back};
   }
 
   void spool_finished_windows() {
@@ -193,7 +201,14 @@ class Sampler {
     const int result = call.forward();
     record.end_ns = now_ns();
     timed = timed && result == CUDA_SUCCESS && mark(sample.after);
-    window.added_ns += record.start_ns - entered_ns + now_ns() - record.end_ns;
+    const int64_t left_ns = now_ns();
+    if (window.is_long()) {
+      // With the queue full, our events wait for room in place of the call.
+      constexpr int64_t kLongestOwnNs = kMs / 20;
+      if (record.start_ns - entered_ns > kLongestOwnNs && is_behind(sample)) record.start_ns = entered_ns;
+      if (left_ns - record.end_ns > kLongestOwnNs && is_behind(sample)) record.end_ns = left_ns;
+    }
+    window.added_ns += record.start_ns - entered_ns + left_ns - record.end_ns;
 
     if (issues && !timed) release(sample);
     const std::lock_guard lock(mutex_);
@@ -201,6 +216,13 @@ class Sampler {
     if (std::ssize(window.samples) == window.limits.calls) window.filled_ns = now_ns();
     if (issues) --window.issuing;
     return result;
+  }
+
+  bool is_behind(const Sample& sample) const {
+    bool behind = false;
+    if (sample.before != nullptr)
+      with_relaxed_capture([&] { behind = driver_.cuEventQuery(sample.before) == CUDA_ERROR_NOT_READY; });
+    return behind;
   }
 
   static void release(const Sample& sample) {
@@ -258,7 +280,7 @@ class Sampler {
         if (records.bytes().size() > wire::kMaxChunkBytes / 8) spool_.write(std::exchange(records, {}));
       }
       timed ? records.add(wire::Window{window->start_ns, window->start_ns + window->own_length_ns(),
-                                       window->waiting, window->limits.length_ns > kShortWindow.length_ns})
+                                       window->waiting, window->is_long(), window->back_to_back})
             : records.add(wire::Loss{1}, wire::kSampleUntimedWindows);
       spool_.write(records);
       lock.lock();
@@ -276,6 +298,7 @@ class Sampler {
   std::map<CUcontext, std::unique_ptr<Context>> contexts_;
   std::map<std::pair<CUstream, uint32_t>, uint32_t> stream_numbers_;
   uint32_t numbers_given_ = 0;
+  int64_t last_calls_ = 0;
 };
 
 class LaunchCounter {
@@ -329,22 +352,30 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
     return sampler->run_window(
         *hook, [](const wire::HookedCall& call) { return sampler->observe(call); }, limits, pause);
   };
-  for (;;) {
+  const auto announce = [&](int64_t latest_end_ns) {
+    wire::Records notice;
+    notice.add(wire::LongWindowAhead{latest_end_ns});
+    spool.write(notice);
+  };
+  // Such a program pays for the hook on every call, which leaves less for windows.
+  constexpr int64_t kBackToBackThrift = 4;
+  for (int64_t thrift = 1;;) {
     const int64_t usual_rest_ns =
-        period_ns != 0 ? period_ns : std::min(20 * kMs + 150 * usual_cost_ns, 2'000 * kMs);
+        period_ns != 0 ? period_ns : std::min(20 * kMs + 150 * thrift * usual_cost_ns, 2'000 * kMs);
     const auto rest_ns = static_cast<int64_t>(static_cast<double>(usual_rest_ns) * spread(random));
     if (!pause(std::chrono::nanoseconds(rest_ns))) break;
-    usual_cost_ns = std::max(run_window(kShortWindow).time_ns, usual_cost_ns - usual_cost_ns / 16);
+    const WindowCost cost = run_window(kShortWindow);
+    usual_cost_ns = std::max(cost.time_ns, usual_cost_ns - usual_cost_ns / 16);
+    thrift = cost.back_to_back ? kBackToBackThrift : 1;
     sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });
-    plan.pass(rest_ns, counter.spool_new_launches(spool));
+    plan.pass(rest_ns / thrift, counter.spool_new_launches(spool));
     if (!plan.due()) continue;
 
-    wire::Records notice;
-    notice.add(wire::LongWindowAhead{now_ns() + wire::kLongWindowNoticeNs + plan.limits().length_ns});
-    spool.write(notice);
+    announce(now_ns() + wire::kLongWindowNoticeNs + plan.limits().length_ns);
     if (!pause(std::chrono::nanoseconds(wire::kLongWindowNoticeNs))) break;
     counter.spool_new_launches(spool);
     plan.ended(run_window(plan.limits()).calls);
+    announce(0);
     counter.spool_new_launches(spool);
   }
   sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });

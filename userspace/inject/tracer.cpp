@@ -60,12 +60,14 @@ void Tracer::trace_calls(bool on) {
        {std::tuple(CUPTI_CB_DOMAIN_RUNTIME_API, "cuptiActivityEnableRuntimeApi", CUPTI_ACTIVITY_KIND_RUNTIME),
         {CUPTI_CB_DOMAIN_DRIVER_API, "cuptiActivityEnableDriverApi", CUPTI_ACTIVITY_KIND_DRIVER}}) {
     const auto enable_one = cupti_.later<CUpti_CallbackId, uint8_t>(enabler);
-    if (enable_one == nullptr) {  // Before CUDA 12.5 it is all calls or none.
-      on ? cupti_.cuptiActivityEnable(all_calls) : cupti_.cuptiActivityDisable(all_calls);
-      continue;
-    }
+    // Before CUDA 12.5 it is all calls or none. In a running program, single calls can only be left out.
+    const char* x = getenv("XX");
+    const bool all_first = enable_one == nullptr || (settings_.attached() && !(x && *x == '1'));
+    if (all_first) on ? cupti_.cuptiActivityEnable(all_calls) : cupti_.cuptiActivityDisable(all_calls);
+    if (enable_one == nullptr || (all_first && !on) || (x && *x == '2')) continue;
     for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
-      if (is_traced_call(cupti_.call_name(domain, id))) enable_one(id, on ? 1 : 0);
+      const std::string_view name = cupti_.call_name(domain, id);
+      if (!name.empty() && is_traced_call(name) != all_first) enable_one(id, on && !all_first ? 1 : 0);
     }
   }
 }
@@ -144,6 +146,7 @@ bool Tracer::attach() {
   trace_calls(true);
   ordering_calls_.enable(subscriber_);
   if (result == CUPTI_SUCCESS) result = enable_kinds();
+  if (getenv("XY")) trace_calls(true);  // XX
   if (result != CUPTI_SUCCESS) {
     spool_.note("CUPTI refused to trace (" + cupti_.describe(result) + "), so GPU work is missing.",
                 "Set GPUDIAG_CUPTI to a libcupti.so that suits this driver and GPU.");

@@ -168,6 +168,9 @@ constexpr KnownNoise kKnownNoise[] = {
     {"RmHandleDNotifierEvent"},
     {"rm_power_source_change_event"},
     {"NV_ERR_NOT_SUPPORTED"},
+    {"0x00000056"},  // The same by its number. In a virtual machine, starting CUPTI is enough.
+    {"status: 0x56"},
+    {"status=0x56"},
     {"testIfDsmSubFunctionEnabled"},
     {"VGA console"},
     {"corruption and stability problems"},

@@ -96,7 +96,9 @@ void Collector::collect_until(const std::function<bool(int64_t)>& has_ended) {
   do {
     more = spools_.read_some();
     drain_threads();
-    if (host_) host_->set_hurried(spools_.in_long_window());
+    const Tempo tempo = spools_.tempo();
+    if (host_) host_->set_tempo(tempo);
+    machine_->spare_driver(tempo == Tempo::kEased);
     if (count_records(capture_) >= kStoreRecords || monotonic_ns() - stored_at_ns_ >= kStorePeriodNs) store();
   } while (!has_ended(more ? 0 : kPollNs));
   capture_.info.end_ns = monotonic_ns() - origin_ns_;

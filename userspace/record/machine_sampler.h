@@ -36,6 +36,7 @@ class MachineSampler {
 
   // This process and its descendants are the recorded program.
   void set_program(pid_t pid);
+  void spare_driver(bool spare) { watcher_.spare_driver(spare); }
 
   // Moves what was seen into the capture, without ever waiting for a driver. Finds devices by `pci_address`.
   // A machine's only GPU is added if it is not there; of several, those that the program does not use are

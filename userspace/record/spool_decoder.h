@@ -8,6 +8,7 @@
 #include "model/capture_index.h"
 #include "record/clock_map.h"
 #include "record/profile_decoder.h"
+#include "record/tempo.h"
 #include "record/timed_calls.h"
 #include "wire/spool_format.h"
 
@@ -28,8 +29,7 @@ class SpoolDecoder {
 
   // Whether the process has said that nothing more will come.
   bool ended() const { return ended_; }
-  // On the monotonic clock. In the past if no long window is open or about to open.
-  int64_t long_window_end_ns() const { return long_window_end_ns_; }
+  Tempo tempo() const;
 
  private:
   struct OpenRange {
@@ -107,7 +107,8 @@ class SpoolDecoder {
   std::vector<TimedCall> timed_calls_;  // Until their window closes.
   std::unordered_map<std::string, uint32_t> timed_names_;
   Correlation timed_call_count_ = 0;
-  int64_t long_window_end_ns_ = 0;
+  int64_t long_window_end_ns_ = 0;  // On the monotonic clock.
+  bool back_to_back_ = false;
 
   std::map<uint32_t, StringId> domains_;
   std::map<std::pair<uint32_t, uint32_t>, std::vector<OpenRange>> nested_ranges_;  // By thread and domain.

@@ -5,7 +5,6 @@
 #include <unistd.h>
 #include <algorithm>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
 
@@ -54,10 +53,10 @@ bool SpoolFolder::has_ended(int64_t pid) const {
   });
 }
 
-bool SpoolFolder::in_long_window() const {
-  return std::ranges::any_of(files_, [now_ns = monotonic_ns()](const auto& file) {
-    return file.second.decoder.long_window_end_ns() > now_ns;
-  });
+Tempo SpoolFolder::tempo() const {
+  Tempo tempo = Tempo::kUsual;
+  for (const auto& [name, file] : files_) tempo = std::max(tempo, file.decoder.tempo());
+  return tempo;
 }
 
 void SpoolFolder::finish() {

@@ -22,8 +22,8 @@ class SpoolFolder {
   // Whether a spool of this process has been read to its End record.
   bool has_ended(int64_t pid) const;
 
-  // Whether any process has a long window open, or is about to open one.
-  bool in_long_window() const;
+  // The last in Tempo's order that any process asks for.
+  Tempo tempo() const;
 
   // No more will be read.
   void finish();

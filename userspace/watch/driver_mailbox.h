@@ -57,6 +57,7 @@ struct DriverNews {
   std::optional<int64_t> program;
   int64_t hotplug_count = 0;
   bool wants_xids = false;
+  bool spare_driver = false;
 };
 
 class DriverMailbox {

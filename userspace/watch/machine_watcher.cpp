@@ -220,6 +220,10 @@ void MachineWatcher::set_focus(std::set<PciAddress> gpus) {
   shared_->mailbox.with([&](DriverNews& news) { news.focus = std::move(gpus); });
 }
 
+void MachineWatcher::spare_driver(bool spare) {
+  shared_->mailbox.with([&](DriverNews& news) { news.spare_driver = spare; });
+}
+
 void MachineWatcher::stop(int64_t deadline_ns) {
   for (const auto& thread : threads_) thread->request_stop();
   shared_->flushed.wait_until(deadline_ns);

@@ -37,6 +37,8 @@ class MachineWatcher {
   void set_program(int64_t pid);
   // Spares the driver questions about any other GPU.
   void set_focus(std::set<PciAddress> gpus);
+  // Meanwhile NVIDIA's driver is not asked about traffic, and seldom about the rest.
+  void spare_driver(bool spare);
 
   // Has one last sample taken, and waits for it until the deadline.
   void stop(int64_t deadline_ns);

@@ -61,6 +61,7 @@ class NvmlPoller {
       focus_ = news.focus;
       program_ = news.program;
       wants_xids_ = news.wants_xids;
+      spares_driver_ = news.spare_driver;
       return news.hotplug_count;
     });
     if (std::exchange(hotplug_count_, hotplug_count) != hotplug_count && !hung_) close(kSecond);
@@ -140,7 +141,7 @@ class NvmlPoller {
   }
 
   bool due(Timetable& schedule, int64_t interval_ns) {
-    const bool is_due = schedule.due(monotonic_ns(), interval_ns);
+    const bool is_due = schedule.due(monotonic_ns(), interval_ns * (spares_driver_ ? 4 : 1));
     if (interval_ns > 0) wake_ns_ = std::min(wake_ns_, schedule.next_ns());
     return is_due;
   }
@@ -150,7 +151,7 @@ class NvmlPoller {
     const int64_t safe_ns = gpu.meter.wrap_time_ns() * 85 / 100;
     // With many GPUs, each is read less often, so that the driver is not kept busy.
     const int64_t interval_ns = std::min(options_.traffic_interval_ns * ((polled + 1) / 2), safe_ns);
-    if (!gpu.has_byte_counters || !due(gpu.traffic, interval_ns)) return true;
+    if (!gpu.has_byte_counters || spares_driver_ || !due(gpu.traffic, interval_ns)) return true;
     bool unknown = false;
     const auto store = [&](DriverReadings& readings, const NvmlByteCounters& counters) {
       if (!readings.has_byte_counters.value_or(false))
@@ -279,6 +280,7 @@ class NvmlPoller {
   std::set<PciAddress> focus_;
   std::optional<int64_t> program_;
   bool wants_xids_ = false;
+  bool spares_driver_ = false;
   int64_t hotplug_count_ = 0;
 };
 

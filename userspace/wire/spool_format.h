@@ -264,9 +264,12 @@ struct Window {
   int64_t start_ns, end_ns;
   uint32_t waiting;  // One call waited for the GPU throughout.
   uint32_t is_long;
+  uint32_t back_to_back,
+      unused;  // The program does little but launch, so whatever holds a launch up costs it.
 };
 
-// A long window opens in kLongWindowNoticeNs, so that the collector can sample the host closely by then.
+// A long window opens in kLongWindowNoticeNs, so that the collector can sample the host closely by then. With
+// an end of 0, it has closed.
 struct LongWindowAhead {
   static constexpr Type kType = Type::kLongWindowAhead;
   int64_t latest_end_ns;

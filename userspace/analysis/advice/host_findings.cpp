@@ -297,11 +297,13 @@ class HostAdviser {
   }
 
   void propose_gil() {
-    if (Finding* finding = propose_whole_kind(kHostGil, DoingKind::kAwaitingGil)) {
-      add_place_evidence(*finding,
-                         places_of(entries_of(DoingKind::kAwaitingGil).front(), SampledPlaces::Of::kOthers),
-                         "Of the samples of the threads that run meanwhile,");
-    }
+    Finding* finding = propose_whole_kind(kHostGil, DoingKind::kAwaitingGil);
+    if (finding == nullptr) return;
+    const SampledPlaces others =
+        places_of(entries_of(DoingKind::kAwaitingGil).front(), SampledPlaces::Of::kOthers);
+    if (const std::string holder = others.main_function(); !holder.empty())
+      finding->summary += fmt::format(" It is mostly held by {}.", holder);
+    add_place_evidence(*finding, others, "Of the samples of the threads that run meanwhile,");
   }
 
   void propose_loader() {
@@ -450,10 +452,14 @@ class HostAdviser {
     candidate.rough_ns = all_.steady.wall.elsewhere_ns;
     const std::vector<Entry> entries = entries_of(DoingKind::kUnnamed);
     if (entries.empty()) {
-      return add_evidence(
-          candidate.finding,
-          fmt::format("For {} of the time the GPU was idle and the next call had not been made.",
-                      share_of(candidate.rough_ns, all_.steady.wall.span_ns)));
+      add_evidence(candidate.finding,
+                   fmt::format("For {} of the time the GPU was idle and the next call had not been made.",
+                               share_of(candidate.rough_ns, all_.steady.wall.span_ns)));
+      if (all_.model.can_replay()) return;
+      const std::string samples =
+          summarise_samples(capture_, all_.model.spans, all_.steady.process, all_.report.filter);
+      if (!samples.empty()) add_evidence(candidate.finding, samples);
+      return;
     }
     add_time_evidence(candidate.finding, entries);
     const auto& [doing, totals] = entries.front();

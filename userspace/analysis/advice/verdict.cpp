@@ -1,6 +1,7 @@
 #include "analysis/advice/verdict.h"
 
 #include "analysis/advice/candidates.h"
+#include "analysis/host/sampled_places.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -181,6 +182,8 @@ std::string describe(const ContenderRow& contender) {
 std::string describe(const Capture& capture, const Doing& doing) {
   const std::string label = doing_label(capture, doing);
   const std::string_view meaning = info_of(doing.kind).meaning;
+  if (doing.kind == DoingKind::kAwaitingGil && doing.caller != 0)
+    return fmt::format("{} in {}", meaning, span_label(capture.strings[doing.caller]));
   return label.empty() || label == "Waiting for GIL" ? std::string(meaning)
                                                      : fmt::format("{}: {}", meaning, label);
 }
@@ -209,6 +212,12 @@ std::string write_verdict(const Capture& capture, const Report& report) {
       sentences.emplace_back(has_work
                                  ? "No GPU work matches the selection."
                                  : "The capture holds no GPU work, so it cannot say what bounds the run.");
+    if (!has_work && !capture.host_spans.empty()) {
+      sentences.push_back(summarise_samples(capture, SpanIndex(capture),
+                                            capture.threads[capture.host_spans.front().thread].process,
+                                            report.filter));
+      std::erase(sentences, "");
+    }
   }
   if (!code.empty()) sentences.push_back(code);
   if (!code.empty() && report.steady && report.steady->bound() == Bound::kHost) {

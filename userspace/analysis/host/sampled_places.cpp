@@ -25,7 +25,8 @@ void SampledPlaces::add(Interval time) {
 void SampledPlaces::add_stack(std::span<const OpenSpan> stack, int64_t time_ns) {
   auto span = std::ranges::find_if(
       stack, [&](const OpenSpan& one) { return one.name == name_ || one.function.name == name_; });
-  if ((span != stack.end()) != (whom_ == Of::kDoing)) return;
+  if (whom_ == Of::kAll) span = stack.begin();
+  if (whom_ != Of::kAll && (span != stack.end()) != (whom_ == Of::kDoing)) return;
   if (whom_ == Of::kOthers) {
     if (stack.empty() || stack.back().kind == HostSpanKind::kSystemCall) return;
     span = stack.begin();
@@ -72,6 +73,15 @@ std::string SampledPlaces::describe() const {
                                 parts.empty() ? "are " : "", join(names, " under ")));
   }
   return join(parts, "; ");
+}
+
+std::string summarise_samples(const Capture& capture, const SpanIndex& spans, ProcessId process,
+                              const Filter& filter) {
+  if (!spans.has_samples()) return "";
+  SampledPlaces places(capture, spans, process, 0, SampledPlaces::Of::kAll);
+  places.add({filter.from_ns.value_or(-kMaxTimeNs), filter.to_ns.value_or(kMaxTimeNs)});
+  const std::string text = places.describe();
+  return text.empty() ? "" : fmt::format("Of the host's samples, {}.", text);
 }
 
 }  // namespace gpudiag

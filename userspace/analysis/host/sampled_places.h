@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/host/span_index.h"
+#include "analysis/selection.h"
 
 namespace gpudiag {
 
@@ -13,6 +14,7 @@ class SampledPlaces {
   enum class Of : uint8_t {
     kDoing,   // The threads that are in the span `name`.
     kOthers,  // Those that are not, and are awake.
+    kAll,
   };
 
   // Keeps references to `capture` and `spans`.
@@ -43,5 +45,9 @@ class SampledPlaces {
   std::set<StringId> frames_;
   int64_t total_ns_ = 0;
 };
+
+// "Of the host's samples, 61% are in ...", about all of a process's time. Empty if it has none.
+std::string summarise_samples(const Capture& capture, const SpanIndex& spans, ProcessId process,
+                              const Filter& filter);
 
 }  // namespace gpudiag

@@ -7,8 +7,10 @@
 namespace gpudiag {
 namespace {
 
-// Beyond this, a window caught another phase, or timing the program changed it too much.
-constexpr double kMostRateRatio = 2;
+constexpr int64_t kFewestSteps = 3;
+// Faster steps have missed something that recurs. Slower ones are of another phase, or timing changed them.
+constexpr double kLeastSlowdown = -0.2;
+constexpr double kMostSlowdown = 1;
 
 double rate_of(double launches, int64_t time_ns) {
   return launches * kSecond / static_cast<double>(std::max<int64_t>(time_ns, 1));
@@ -22,6 +24,8 @@ double usual_rate_of(const Capture& capture, ProcessId process) {
   });
   if (counts.empty()) return 0;
   std::ranges::sort(counts, std::greater(), &LaunchCount::start_ns);
+  // The launches may have ended early in the last.
+  if (counts.size() > 2) counts.erase(counts.begin());
   double all = 0, later = 0;
   for (const LaunchCount& count : counts) all += static_cast<double>(count.launches);
   int64_t start_ns = 0;
@@ -34,8 +38,7 @@ double usual_rate_of(const Capture& capture, ProcessId process) {
 
 }  // namespace
 
-std::vector<LongWindow> typical_long_windows(const Capture& capture, ProcessId process,
-                                             const Filter& filter) {
+std::vector<LongWindow> find_long_windows(const Capture& capture, ProcessId process, const Filter& filter) {
   std::vector<TracedWindow> windows;
   std::ranges::copy_if(capture.windows, std::back_inserter(windows),
                        [&](const TracedWindow& window) { return window.process == process; });
@@ -47,19 +50,21 @@ std::vector<LongWindow> typical_long_windows(const Capture& capture, ProcessId p
     LongWindow& window = found[next - windows.begin() - 1];
     window.time = {std::min(window.time.start_ns, call.start_ns),
                    std::max(window.time.end_ns, call.start_ns)};
-    window.rate += capture.strings[call.name].find("Launch") != std::string::npos ? 1 : 0;
   }
-  const double usual_rate = usual_rate_of(capture, process);
-  std::vector<LongWindow> typical;
+  std::vector<LongWindow> wanted;
   for (size_t i = windows.size(); i-- > 0;) {
-    LongWindow& window = found[i];
-    if (!windows[i].is_long || window.rate == 0 || !filter.touches(window.time)) continue;
-    window.rate = rate_of(window.rate, std::max(window.time.end_ns, windows[i].end_ns) - windows[i].start_ns);
-    window.usual_rate = usual_rate;
-    if (window.rate < usual_rate * kMostRateRatio && usual_rate < window.rate * kMostRateRatio)
-      typical.push_back(window);
+    if (windows[i].is_long && found[i].time.length_ns() > 0 && filter.touches(found[i].time))
+      wanted.push_back(found[i]);
   }
-  return typical;
+  return wanted;
+}
+
+bool compare_with_run(const Capture& sample, const Steady& steady, LongWindow& window) {
+  double launches = 0;
+  for (const Step& step : steady.steps) launches += step.role == StepRole::kSteady ? step.kernels : 0;
+  if (steady.count < kFewestSteps || launches == 0) return false;
+  window.slowdown = usual_rate_of(sample, window.process) / rate_of(launches, steady.wall.span_ns) - 1;
+  return window.slowdown >= kLeastSlowdown && window.slowdown <= kMostSlowdown;
 }
 
 Capture capture_of(const Capture& sample, const LongWindow& window) {

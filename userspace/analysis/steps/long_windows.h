@@ -3,20 +3,21 @@
 
 #include <vector>
 
-#include "analysis/selection.h"
+#include "analysis/steps/steady.h"
 
 namespace gpudiag {
 
 struct LongWindow {
   ProcessId process = 0;
-  Interval time;  // From its first call to its last.
-  // Launches a second: in it, and around the other windows of the run's later half.
-  double rate = 0;
-  double usual_rate = 0;
+  Interval time;        // From its first call to its last.
+  double slowdown = 0;  // How much longer its steps took than the run's do, as a fraction.
 };
 
-// The selected ones that launch about as fast as the run does, the latest first.
-std::vector<LongWindow> typical_long_windows(const Capture& capture, ProcessId process, const Filter& filter);
+// The selected ones, the latest first.
+std::vector<LongWindow> find_long_windows(const Capture& capture, ProcessId process, const Filter& filter);
+
+// Sets the window's slowdown, and returns whether its steady steps can stand for the run.
+bool compare_with_run(const Capture& sample, const Steady& steady, LongWindow& window);
 
 // It has the same strings, threads, devices and streams, and no windows.
 Capture capture_of(const Capture& sample, const LongWindow& window);

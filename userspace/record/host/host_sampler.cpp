@@ -31,13 +31,27 @@ void HostSampler::drain(Capture& capture, CaptureIndex& index) {
   if (!requests.empty()) wake_.notify_one();
   for (const auto& [process, samples] : seen) {
     for (const Note& note : samples.notes) capture.add_note(note);
-    capture.count_lost(loss::kHostTornSamples, samples.torn);
+    stacks_ += samples.stacks;
+    torn_ += samples.torn;
     for (const SampledSpan& span : samples.spans) {
       capture.host_spans.push_back({span.start_ns - origin_ns_, span.end_ns - origin_ns_,
                                     index.thread(process, span.tid), capture.strings.intern(span.frame->name),
                                     0, span.frame->kind, span.frame->library,
                                     static_cast<uint16_t>(span.gap_ns / kMicrosecond)});
     }
+  }
+  if (!thread_.joinable()) report_torn(capture);
+}
+
+// A few do not change what the samples show.
+void HostSampler::report_torn(Capture& capture) {
+  const int64_t torn = std::exchange(torn_, 0);
+  if (100 * torn > stacks_) {
+    capture.count_lost(loss::kHostTornSamples, torn);
+  } else if (torn > 0) {
+    capture.add_note(
+        {fmt::format("Left out: {} of {} of the host, whose stack kept changing while it was read.",
+                     format_count(torn), format_count(stacks_, "sample"))});
   }
 }
 
@@ -55,6 +69,7 @@ void HostSampler::hand_over(ProcessId process, HostSamples& samples) {
   HostSamples& all = seen_[process];
   all.spans.insert(all.spans.end(), samples.spans.begin(), samples.spans.end());
   all.notes.insert(all.notes.end(), samples.notes.begin(), samples.notes.end());
+  all.stacks += samples.stacks;
   all.torn += samples.torn;
   samples = {};
 }
@@ -84,7 +99,7 @@ void HostSampler::run() {
     due_ns = monotonic_ns() + 60 * kSecond;
     for (auto& [process, sampled] : processes) {
       if (sampled.sampler && sampled.due_ns <= monotonic_ns()) {
-        const std::optional<int64_t> next_ns = sampled.sampler->sample(samples, hurried_);
+        const std::optional<int64_t> next_ns = sampled.sampler->sample(samples, tempo_);
         hand_over(process, samples);
         sampled.due_ns = next_ns.value_or(0);
         if (!next_ns) sampled.sampler.reset();

@@ -22,8 +22,7 @@ class HostSampler {
   // Begins to watch the capture's new processes and the threads that made its calls, and adds what was seen.
   void drain(Capture& capture, CaptureIndex& index);
 
-  // While it is, samples come every kHurriedPeriodNs, whatever the pace.
-  void set_hurried(bool hurried) { hurried_ = hurried; }
+  void set_tempo(Tempo tempo) { tempo_ = tempo; }
 
   // One more drain() gets the rest.
   void stop();
@@ -31,6 +30,7 @@ class HostSampler {
  private:
   void run();
   void hand_over(ProcessId process, HostSamples& samples);
+  void report_torn(Capture& capture);
 
   struct Request {
     ProcessId process;
@@ -45,7 +45,10 @@ class HostSampler {
   std::vector<bool> requested_;  // By thread.
   HostFrames frames_;            // Only the sampling thread adds to it.
 
-  std::atomic<bool> hurried_ = false;
+  int64_t stacks_ = 0;
+  int64_t torn_ = 0;
+
+  std::atomic<Tempo> tempo_ = Tempo::kUsual;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool stopping_ = false;

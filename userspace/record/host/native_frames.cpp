@@ -23,6 +23,20 @@ bool is_library_code(const std::string& module, const SourceFrame& frame) {
          contains(frame.function.substr(0, frame.function.find_first_of("<(")), " std::");
 }
 
+// Without debug information, a lambda that was inlined into std::function or std::thread is named only in the
+// template's arguments. Returns "owner(int)::{lambda}", or else `function`.
+std::string unwrap_lambda(const std::string& function) {
+  const size_t end = function.find("::{lambda");
+  if (!function.starts_with("std::") || end == std::string::npos) return function;
+  size_t start = end;
+  for (int depth = 0; start > 0; --start) {
+    const char c = function[start - 1];
+    if (depth == 0 && (c == '<' || c == ' ' || c == '(')) break;
+    depth += c == ')' || c == '>' ? 1 : c == '(' || c == '<' ? -1 : 0;
+  }
+  return function.substr(start, end - start) + "::{lambda}";
+}
+
 }  // namespace
 
 const HostStack& NativeFrames::frames_at(uint64_t address) {
@@ -31,7 +45,8 @@ const HostStack& NativeFrames::frames_at(uint64_t address) {
   const auto [path, in_file] = image_.locate(address);
   std::vector<SourceFrame> places = modules_.try_emplace(path, path).first->second.frames_at(in_file);
   std::ranges::reverse(places);
-  for (const SourceFrame& place : places) {
+  for (SourceFrame& place : places) {
+    if (place.file.empty()) place.function = unwrap_lambda(place.function);
     std::string name = plain_function_name(place.function);
     if (place.function.empty()) {
       name = path.starts_with('[') ? "[vdso]" : "[" + (path.empty() ? "unknown" : file_name_of(path)) + "]";

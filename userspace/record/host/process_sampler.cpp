@@ -16,8 +16,14 @@ void note_once(HostSamples& samples, Note note) {
 
 }  // namespace
 
+int64_t SampleClock::period_ns() const {
+  return tempo_ == Tempo::kHurried ? kHurriedPeriodNs
+         : tempo_ == Tempo::kEased ? kLongestPeriodNs
+                                   : period_ns_;
+}
+
 int64_t SampleClock::next_wait_ns(int64_t now_ns, int64_t spans) {
-  spans_this_second_ += hurried_ ? 0 : spans;
+  spans_this_second_ += tempo_ == Tempo::kHurried ? 0 : spans;
   if (!second_began_ns_) second_began_ns_ = now_ns;
   if (now_ns - *second_began_ns_ >= kSecond) {
     second_began_ns_ = now_ns;
@@ -76,6 +82,7 @@ void ProcessSampler::sample_python(pid_t tid, SampledThread& thread, const std::
                                    HostSamples& samples) {
   std::optional<HostStack> stack = python_->stack_of(tid);
   const int64_t now_ns = monotonic_ns();
+  ++samples.stacks;
   if (!stack) return void(++samples.torn);
   // A thread outside Python, such as PyTorch's for the backward pass, sleeps until it is given work.
   if (!stack->empty()) {
@@ -142,9 +149,9 @@ bool ProcessSampler::sample_thread(pid_t tid, SampledThread& thread, HostSamples
   return true;
 }
 
-std::optional<int64_t> ProcessSampler::sample(HostSamples& samples, bool hurried) {
+std::optional<int64_t> ProcessSampler::sample(HostSamples& samples, Tempo tempo) {
   if (!image_ && !start(samples)) return std::nullopt;
-  clock_.set_hurried(hurried);
+  clock_.set_tempo(tempo);
   const int64_t now_ns = monotonic_ns();
   const int64_t spans_before = std::ssize(samples.spans);
   if (python_) {

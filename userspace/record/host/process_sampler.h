@@ -8,6 +8,7 @@
 #include "probe/thread_state.h"
 #include "record/host/native_frames.h"
 #include "record/host/python_threads.h"
+#include "record/tempo.h"
 
 namespace gpudiag {
 
@@ -29,15 +30,15 @@ class SampleClock {
   // The time until the next sample, after one that made `spans`.
   int64_t next_wait_ns(int64_t now_ns, int64_t spans);
 
-  void set_hurried(bool hurried) { hurried_ = hurried; }
-  int64_t period_ns() const { return hurried_ ? kHurriedPeriodNs : period_ns_; }
+  void set_tempo(Tempo tempo) { tempo_ = tempo; }
+  int64_t period_ns() const;
   int64_t longest_wait_ns() const { return period_ns() * 3 / 2; }
 
  private:
   SamplingPace pace_;
   int64_t period_ns_;
   int64_t spare_spans_;
-  bool hurried_ = false;
+  Tempo tempo_ = Tempo::kUsual;
   std::optional<int64_t> second_began_ns_;
   int64_t spans_this_second_ = 0;
   std::minstd_rand random_{std::random_device()()};
@@ -46,6 +47,7 @@ class SampleClock {
 struct HostSamples {
   std::vector<SampledSpan> spans;
   std::vector<Note> notes;
+  int64_t stacks = 0;  // Of Python that were tried, and how many of those kept changing.
   int64_t torn = 0;
 };
 
@@ -59,7 +61,7 @@ class ProcessSampler {
   void watch(pid_t tid);
 
   // Samples each thread once. Returns when to do so again, or nothing if there is no more to see.
-  std::optional<int64_t> sample(HostSamples& samples, bool hurried = false);
+  std::optional<int64_t> sample(HostSamples& samples, Tempo tempo = Tempo::kUsual);
   // Ends the open spans.
   void finish(HostSamples& samples);
 

@@ -236,6 +236,13 @@ void write_context(JsonWriter& json, const Capture& capture, const Report& repor
     json.field("run_ns", sampling.run_ns);
     json.field("estimated_kernels", sampling.estimate(report.launches.totals.kernels));
     json.field("estimated_kernel_ns", sampling.estimate(report.launches.totals.gpu_ns));
+    json.key("long_window");
+    if (!sampling.long_window) return json.null();
+    json.object([&] {
+      json.field("start_ns", sampling.long_window->time.start_ns);
+      json.field("end_ns", sampling.long_window->time.end_ns);
+      json.field("slowdown", sampling.long_window->slowdown);
+    });
   });
 }
 

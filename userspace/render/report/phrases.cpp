@@ -38,18 +38,30 @@ std::string KernelNames::of(std::string_view name) const {
   return uses != uses_.end() && uses->second > 1 ? distinctive_kernel_name(name) : std::string(brief);
 }
 
+static std::string long_window_sentences(const std::optional<LongWindow>& window) {
+  if (!window) return "";
+  constexpr double kNotableSlowdown = 0.1;
+  return fmt::format(
+      " The steps and the advice are from a long window at {}.{}", format_duration(window->time.start_ns),
+      window->slowdown < kNotableSlowdown
+          ? ""
+          : fmt::format(" Its steps took {} longer than the run's, as timing slows each launch.",
+                        format_percent(window->slowdown, 1)));
+}
+
 std::string sampling_sentences(const Report& report) {
   const std::optional<Sampling>& sampling = report.sampling;
   const LaunchTotals& totals = report.launches.totals;
   const bool short_kernels = totals.gpu_ns / 10 < totals.kernels * kMicrosecond;
   return fmt::format(
       "This recording is a sample: {} cover {} of {}, and the figures are for those alone. "
-      "Estimated for the whole run: about {} and {} of kernel time.{}",
+      "Estimated for the whole run: about {} and {} of kernel time.{}{}",
       format_count(sampling->windows, "window"), format_duration(sampling->traced_ns),
       format_duration(sampling->run_ns), format_count(sampling->estimate(totals.kernels), "kernel"),
       format_duration(sampling->estimate(totals.gpu_ns)),
       short_kernels ? " A sample can read each kernel a few microseconds too long, which is much for these."
-                    : "");
+                    : "",
+      long_window_sentences(sampling->long_window));
 }
 
 std::string wall_parts(const WallTime& wall, Side side) {

@@ -93,7 +93,7 @@ class Decoder(nn.Module):
         mask = (self.places <= self.position).view(1, 1, 1, -1)
         for layer in self.layers:
             x = layer(x, self.position, mask)
-        self.position += 1
+        self.position.add_(1).remainder_(len(self.places))
         self.tokens.index_copy_(1, self.position, self.head(x).argmax(1, keepdim=True))
 
 
