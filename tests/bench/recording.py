@@ -163,7 +163,7 @@ class Bench:
         are rare, so the figure is that of all turns together.
         """
         core = max(os.sched_getaffinity(0))
-        for work, scenario, copies, rounds in (("tiny kernels", "burst count=600000", 3, 4),
+        for work, scenario, copies, rounds in (("tiny kernels", "burst count=600000", 3, 5),
                                                ("20 us kernels", "burst count=70000 kernel_us=20", 1, 3),
                                                ("graph replays", "burst count=10000 graph=20 kernel_us=5", 1, 3)):
             program: list[object] = ["taskset", "-c", core, WORKLOAD, *scenario.split(), "turns=1"]

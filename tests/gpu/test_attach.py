@@ -14,7 +14,7 @@ import pytest
 
 from support import Gpudiag
 from toolkit import nvcc
-from workloads import PROGRAMS
+from workloads import PROGRAMS, WORKLOAD
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +41,7 @@ def attach(gpudiag: Gpudiag, pid: int, capture: Path, duration: str = "300ms") -
     gpudiag("record", "-q", "--pid", pid, "--duration", duration, "-o", capture, timeout=60)
     report = gpudiag.json("report", capture)
     assert report["launches"]["matched"] > 0.9 * report["kernels"]["count"], report["notes"]
+    assert "spool.invalid_records" not in report["lost"]
     return int(report["kernels"]["count"])
 
 
@@ -72,6 +73,13 @@ def test_a_program_survives_the_collectors_death(gpudiag: Gpudiag, checked_threa
                 time.sleep(chance.choice([0.05, 0.2, 0.8]) * chance.random())
                 collector.kill()
         assert attach(gpudiag, pid, tmp_path / "run.db") > 0
+
+
+def test_a_program_whose_queue_is_always_full_is_seen(gpudiag: Gpudiag, tmp_path: Path) -> None:
+    with subprocess.Popen([WORKLOAD, "burst", "seconds=5", "kernel_us=500"], stdout=subprocess.DEVNULL) as program:
+        time.sleep(1.5)
+        assert attach(gpudiag, program.pid, tmp_path / "run.db") > 100 and program.poll() is None
+    assert program.returncode == 0
 
 
 def test_a_program_that_is_being_profiled_gives_host_samples(gpudiag: Gpudiag, artifacts: Path) -> None:

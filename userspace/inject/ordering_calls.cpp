@@ -76,6 +76,7 @@ void OrderingCalls::on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData
     cupti_.cuptiGetTimestamp(call.correlationData);
     return;
   }
+  if (*call.correlationData == 0) return;  // It began before we attached.
   const bool done = *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS;
   uint64_t end_ns = 0;
   cupti_.cuptiGetTimestamp(&end_ns);

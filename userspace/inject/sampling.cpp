@@ -47,7 +47,6 @@ struct SampleWindow {
   explicit SampleWindow(WindowLimits most) : limits(most) {}
 
   const WindowLimits limits;
-  bool back_to_back = false;
   const int64_t start_ns = now_ns();
   std::atomic<int64_t> added_ns = 0;
   std::atomic<int64_t> filled_ns = INT64_MAX;  // When it reached its most calls.
@@ -70,7 +69,6 @@ struct SampleWindow {
 struct WindowCost {
   int64_t time_ns = 0;  // About.
   int64_t calls = 0;
-  bool back_to_back = false;
 };
 
 // Never destroyed: the program may call the driver until the process is gone.
@@ -110,12 +108,7 @@ class Sampler {
     // The GPU spends about this long on each pair of events, and we on reading them.
     constexpr int64_t kPairNs = 4'000;
     const int64_t calls = std::ssize(window->samples);
-    if (!window->is_long()) {
-      constexpr int64_t kBackToBackCalls = 150;
-      // One such window may have caught a burst.
-      window->back_to_back = std::min(calls, std::exchange(last_calls_, calls)) >= kBackToBackCalls;
-    }
-    return {window->added_ns + calls * kPairNs, calls, window->back_to_back};
+    return {window->added_ns + calls * kPairNs, calls};
   }
 
   void spool_finished_windows() {
@@ -280,7 +273,7 @@ class Sampler {
         if (records.bytes().size() > wire::kMaxChunkBytes / 8) spool_.write(std::exchange(records, {}));
       }
       timed ? records.add(wire::Window{window->start_ns, window->start_ns + window->own_length_ns(),
-                                       window->waiting, window->is_long(), window->back_to_back})
+                                       window->waiting, window->is_long()})
             : records.add(wire::Loss{1}, wire::kSampleUntimedWindows);
       spool_.write(records);
       lock.lock();
@@ -298,7 +291,22 @@ class Sampler {
   std::map<CUcontext, std::unique_ptr<Context>> contexts_;
   std::map<std::pair<CUstream, uint32_t>, uint32_t> stream_numbers_;
   uint32_t numbers_given_ = 0;
-  int64_t last_calls_ = 0;
+};
+
+// Whether the program launches about as fast as it can. One window may catch a burst, or a lull.
+class BackToBack {
+ public:
+  // Returns whether that changed the answer.
+  bool add_window(int64_t calls) {
+    constexpr int64_t kFewestCalls = 150;
+    const bool full = calls >= kFewestCalls;
+    return std::exchange(last_was_full_, full) == full && std::exchange(holds_, full) != full;
+  }
+  bool holds() const { return holds_; }
+
+ private:
+  bool last_was_full_ = false;
+  bool holds_ = false;
 };
 
 class LaunchCounter {
@@ -352,21 +360,22 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
     return sampler->run_window(
         *hook, [](const wire::HookedCall& call) { return sampler->observe(call); }, limits, pause);
   };
-  const auto announce = [&](int64_t latest_end_ns) {
-    wire::Records notice;
-    notice.add(wire::LongWindowAhead{latest_end_ns});
-    spool.write(notice);
+  BackToBack back_to_back;
+  const auto announce = [&](int64_t long_window_end_ns) {
+    wire::Records state;
+    state.add(wire::SampleState{long_window_end_ns, back_to_back.holds()});
+    spool.write(state);
   };
-  // Such a program pays for the hook on every call, which leaves less for windows.
-  constexpr int64_t kBackToBackThrift = 4;
-  for (int64_t thrift = 1;;) {
+  for (;;) {
+    // Such a program pays for the hook on every call, which leaves less for windows.
+    const int64_t thrift = back_to_back.holds() ? 4 : 1;
     const int64_t usual_rest_ns =
         period_ns != 0 ? period_ns : std::min(20 * kMs + 150 * thrift * usual_cost_ns, 2'000 * kMs);
     const auto rest_ns = static_cast<int64_t>(static_cast<double>(usual_rest_ns) * spread(random));
     if (!pause(std::chrono::nanoseconds(rest_ns))) break;
     const WindowCost cost = run_window(kShortWindow);
     usual_cost_ns = std::max(cost.time_ns, usual_cost_ns - usual_cost_ns / 16);
-    thrift = cost.back_to_back ? kBackToBackThrift : 1;
+    if (back_to_back.add_window(cost.calls)) announce(0);
     sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });
     plan.pass(rest_ns / thrift, counter.spool_new_launches(spool));
     if (!plan.due()) continue;

@@ -61,10 +61,9 @@ void Tracer::trace_calls(bool on) {
         {CUPTI_CB_DOMAIN_DRIVER_API, "cuptiActivityEnableDriverApi", CUPTI_ACTIVITY_KIND_DRIVER}}) {
     const auto enable_one = cupti_.later<CUpti_CallbackId, uint8_t>(enabler);
     // Before CUDA 12.5 it is all calls or none. In a running program, single calls can only be left out.
-    const char* x = getenv("XX");
-    const bool all_first = enable_one == nullptr || (settings_.attached() && !(x && *x == '1'));
+    const bool all_first = enable_one == nullptr || settings_.attached();
     if (all_first) on ? cupti_.cuptiActivityEnable(all_calls) : cupti_.cuptiActivityDisable(all_calls);
-    if (enable_one == nullptr || (all_first && !on) || (x && *x == '2')) continue;
+    if (enable_one == nullptr || (all_first && !on)) continue;
     for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
       const std::string_view name = cupti_.call_name(domain, id);
       if (!name.empty() && is_traced_call(name) != all_first) enable_one(id, on && !all_first ? 1 : 0);
@@ -125,11 +124,27 @@ void Tracer::configure() {
 
 bool Tracer::attach() {
   const OwnPause pause(spool_);
+  const auto xx = [](const char* w) {
+    if (getenv("XX_")) fprintf(stderr, "%s %ld\n", w, now_ns() / kMs);
+  };            // XX
+  xx("begin");  // XX
   if (!subscribe()) return false;
+  xx("subscribed");  // XX
   the_tracer = this;
-  if (settings_.attached()) remover_.watch(subscriber_);
+  if (settings_.attached()) {
+    remover_.watch(subscriber_);
+    xx("watching");  // XX
+    right_of_way_.during(subscriber_, [&] { start(); });
+    xx("started");  // XX
+  } else {
+    start();
+  }
+  return true;
+}
+
+void Tracer::start() {
   configure();
-  if (!profiler_.attach(subscriber_)) return true;
+  if (!profiler_.attach(subscriber_)) return;
   CUptiResult result = cupti_.cuptiActivityRegisterCallbacks(
       [](uint8_t** buffer, size_t* size, size_t* max_records) {
         // Before CUDA 12.9, CUPTI crashes when it is refused a buffer.
@@ -146,25 +161,27 @@ bool Tracer::attach() {
   trace_calls(true);
   ordering_calls_.enable(subscriber_);
   if (result == CUPTI_SUCCESS) result = enable_kinds();
-  if (getenv("XY")) trace_calls(true);  // XX
   if (result != CUPTI_SUCCESS) {
     spool_.note("CUPTI refused to trace (" + cupti_.describe(result) + "), so GPU work is missing.",
                 "Set GPUDIAG_CUPTI to a libcupti.so that suits this driver and GPU.");
   }
-  return true;
 }
 
-void Tracer::detach() {
+void Tracer::stop() {
   for (const CUpti_ActivityKind kind : kKinds) cupti_.cuptiActivityDisable(kind);
   if (traces_migrations_) cupti_.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
   trace_calls(false);
   ordering_calls_.stop();
+}
+
+void Tracer::detach() {
+  right_of_way_.during(subscriber_, [&] { stop(); });
   // The GPU may be far behind the host.
-  for (const int64_t end_ns = now_ns() + 2'000 * kMs; !pool_.all_given_back() && now_ns() < end_ns;) {
+  for (const int64_t end_ns = now_ns() + 4'000 * kMs; !pool_.all_given_back() && now_ns() < end_ns;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
     flush(false);
   }
-  flush(true);
+  right_of_way_.during(subscriber_, [&] { flush(true); });
   if (!remover_.remove(subscriber_)) {
     spool_.note(
         "CUPTI stays in the program, switched off, because taking it out of one that uses CUDA graphs can "
@@ -226,6 +243,7 @@ void Tracer::on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   if (remover_.on_call(id, call)) return;
+  right_of_way_.on_call(call);
   if (id == CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged) trace_migrations();
   ordering_calls_.on_driver_call(id, call);
 }

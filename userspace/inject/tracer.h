@@ -14,6 +14,7 @@
 #include "inject/link_counters.h"
 #include "inject/ordering_calls.h"
 #include "inject/profiler.h"
+#include "inject/right_of_way.h"
 #include "inject/settings.h"
 #include "inject/spool_writer.h"
 
@@ -36,6 +37,8 @@ class Tracer {
 
  private:
   bool subscribe();
+  void start();
+  void stop();
   void configure();
   CUptiResult enable_kinds();
   void trace_calls(bool on);
@@ -55,6 +58,7 @@ class Tracer {
   Profiler profiler_{cupti_, spool_};
   OrderingCalls ordering_calls_{cupti_, spool_};
   CuptiRemover remover_{cupti_};
+  RightOfWay right_of_way_{cupti_};
   std::atomic<bool> traces_migrations_ = false;
 
   std::mutex counting_;

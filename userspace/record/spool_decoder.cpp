@@ -59,12 +59,7 @@ bool SpoolDecoder::decode_record(wire::Type type, std::string_view body, std::st
       wire::RangeStart{}, wire::RangeEnd{}, wire::Allocation{}, wire::Overhead{}, wire::LinkBytes{},
       wire::Name{}, wire::Process{}, wire::End{}, wire::Note{}, wire::Loss{}, wire::Device{}, wire::Context{},
       wire::Stream{}, wire::Domain{}, wire::Window{}, wire::TimedCall{}, wire::LaunchCount{},
-      wire::Migration{}, wire::LongWindowAhead{});
-  if (known && !valid && getenv("XX_")) {
-    int64_t v[2];
-    memcpy(v, body.data(), 16);
-    fprintf(stderr, "invalid %d %ld %ld\n", int(type), v[0], v[1]);
-  }  // XX
+      wire::Migration{}, wire::SampleState{});
   if (!known && profile_ != nullptr) {
     if (const std::optional<bool> made_sense = profile_->decode(process_, type, body, text))
       return *made_sense;

@@ -71,7 +71,7 @@ class SpoolDecoder {
   bool add(const wire::Domain& record, std::string_view text);
   bool add(const wire::TimedCall& record, std::string_view text);
   bool add(const wire::Window& record, std::string_view text);
-  bool add(const wire::LongWindowAhead& record, std::string_view text);
+  bool add(const wire::SampleState& record, std::string_view text);
   bool add(const wire::LaunchCount& record, std::string_view text);
   bool add(const wire::LinkBytes& record, std::string_view text);
 
@@ -107,8 +107,7 @@ class SpoolDecoder {
   std::vector<TimedCall> timed_calls_;  // Until their window closes.
   std::unordered_map<std::string, uint32_t> timed_names_;
   Correlation timed_call_count_ = 0;
-  int64_t long_window_end_ns_ = 0;  // On the monotonic clock.
-  bool back_to_back_ = false;
+  wire::SampleState sample_state_{};
 
   std::map<uint32_t, StringId> domains_;
   std::map<std::pair<uint32_t, uint32_t>, std::vector<OpenRange>> nested_ranges_;  // By thread and domain.

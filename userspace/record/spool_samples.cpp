@@ -31,7 +31,6 @@ bool SpoolDecoder::add(const wire::Window& record, std::string_view /*text*/) {
   const std::optional<int64_t> start_ns = from_monotonic(record.start_ns);
   const std::optional<int64_t> end_ns = from_monotonic(record.end_ns);
   if (!start_ns || !end_ns || *end_ns < *start_ns) return false;
-  if (record.is_long == 0) back_to_back_ = record.back_to_back != 0;
   // Until there is work, windows cost nothing and so come more often. They would outweigh the rest.
   if (streams_.empty() && std::ranges::none_of(calls, &TimedCall::issues_work)) return true;
   capture_.windows.push_back({*start_ns, *end_ns, process_, record.waiting != 0, record.is_long != 0});
@@ -41,16 +40,15 @@ bool SpoolDecoder::add(const wire::Window& record, std::string_view /*text*/) {
   return valid;
 }
 
-bool SpoolDecoder::add(const wire::LongWindowAhead& record, std::string_view /*text*/) {
-  long_window_end_ns_ = record.latest_end_ns;
+bool SpoolDecoder::add(const wire::SampleState& record, std::string_view /*text*/) {
+  sample_state_ = record;
   return true;
 }
 
 Tempo SpoolDecoder::tempo() const {
   if (ended_) return Tempo::kUsual;
-  return long_window_end_ns_ > monotonic_ns() ? Tempo::kHurried
-         : back_to_back_                      ? Tempo::kEased
-                                              : Tempo::kUsual;
+  if (sample_state_.long_window_end_ns > monotonic_ns()) return Tempo::kHurried;
+  return sample_state_.back_to_back != 0 ? Tempo::kEased : Tempo::kUsual;
 }
 
 bool SpoolDecoder::add(const wire::LaunchCount& record, std::string_view /*text*/) {

@@ -75,7 +75,7 @@ enum class Type : uint8_t {
   // This file again.
   kLaunchCount,
   kMigration,
-  kLongWindowAhead,
+  kSampleState,
 };
 
 struct RecordHeader {
@@ -264,15 +264,15 @@ struct Window {
   int64_t start_ns, end_ns;
   uint32_t waiting;  // One call waited for the GPU throughout.
   uint32_t is_long;
-  uint32_t back_to_back,
-      unused;  // The program does little but launch, so whatever holds a launch up costs it.
 };
 
-// A long window opens in kLongWindowNoticeNs, so that the collector can sample the host closely by then. With
-// an end of 0, it has closed.
-struct LongWindowAhead {
-  static constexpr Type kType = Type::kLongWindowAhead;
-  int64_t latest_end_ns;
+// Tells the collector how closely to look at a sampled program from now on.
+struct SampleState {
+  static constexpr Type kType = Type::kSampleState;
+  // Unless it is 0, a long window opens in kLongWindowNoticeNs and ends by this time.
+  int64_t long_window_end_ns;
+  // The program does little but launch, so whatever holds a launch up costs it time.
+  uint32_t back_to_back, unused;
 };
 constexpr int64_t kLongWindowNoticeNs = 80'000'000;
 

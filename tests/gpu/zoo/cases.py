@@ -18,6 +18,7 @@ class Case:
     evidence: tuple[str, ...] = ANY  # The kinds of trace that show the mistake.
     whole: bool = False  # Whether torch.profiler sees the start-up too.
     nsys: bool = False
+    queue_s: int = 0  # About how far the GPU falls behind. Attaching waits for that work.
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -45,7 +46,7 @@ CASES = [
     Case("gc-collect", f"{TORCH} language_tidy 20", ("host.gc",), "collect", (CAPTURE, PROFILER)),
     Case("busy-thread", f"{TORCH} score_beside_statistics 20", ("host.gil",), "count_words", (CAPTURE,)),
     Case("checkpoints", f"{TORCH} language_saved 30", ("host.python", "host.native", "host.blocked"),
-         r"\b_?save\b|write_record", (PROFILER,)),
+         r"\b_?save\b|write_record", (CAPTURE, PROFILER)),
     Case("fp32-products", f"{TORCH} fit_in_float 20", KERNELS, "TF32", whole=True),
     Case("nchw", f"{TORCH} classify_on_device 24", KERNELS, "channels.last"),
     Case("no-jit", f"{JAX} regress_small 60", ("host.launch-overhead",), "jit|graph"),
@@ -53,12 +54,12 @@ CASES = [
     Case("malloc-per-frame", f"{CUDA} filter_frames 160", ("host.allocator",), "cudaMalloc|cudaFree", nsys=True),
     Case("sync-per-kernel", f"{CUDA} simulate_checked 160", ("host.sync",), "cudaDeviceSynchronize"),
     Case("tiny-copies", f"{CUDA} ingest_records 160", ("copy.tiny",)),
-    Case("mapped-memory", f"{CUDA} calibrate_samples 120", ("link.zero-copy",), "calibrate", (CAPTURE,)),
-    Case("serial-uploads", f"{CUDA} stream_frames 80", IN_STREAM, "stream"),
+    Case("mapped-memory", f"{CUDA} calibrate_samples 120", ("link.zero-copy",), "calibrate", (CAPTURE,), queue_s=2),
+    Case("serial-uploads", f"{CUDA} stream_frames 80", IN_STREAM, "stream", queue_s=4),
     Case("blocking-read", f"{CUDA} work_off_jobs 80", ("host.blocked",), r"\bread\b", (CAPTURE, NSYS), nsys=True),
     Case("healthy-loader", f"{TORCH} classify_and_log 40"),
     Case("healthy-compiled", f"{TORCH} fit_compiled 40"),
-    Case("healthy-decode", f"{TORCH} generate_many 100"),
+    Case("healthy-decode", f"{TORCH} generate_many 100", queue_s=1),
     Case("healthy-jax", f"{JAX} regress_large 80"),
     Case("healthy-cupy", f"{CUPY} propagate_waves 160"),
     Case("healthy-cuda", f"{CUDA} simulate_large 100"),

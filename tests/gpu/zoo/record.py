@@ -36,8 +36,9 @@ class Run:
             PLAIN: [*program, "--turns"],
             PROFILER: [*program, "--turns", "--profile", self.trace] + ["--whole"] * case.whole,
             CAPTURE: ["gpudiag", "record", "-q", "-o", self.trace, "--", *program],
-            SAMPLE: ["gpudiag", "record", "-q", "--sample", "-o", self.trace, "--", *program, "--seconds", "6"],
-            ATTACH: [*program, "--turns", "--seconds", "2"],
+            SAMPLE: ["gpudiag", "record", "-q", "--sample", "-o", self.trace, "--", *program, "--seconds",
+                     str(6 + case.queue_s)],
+            ATTACH: [*program, "--turns", "--seconds", str(2 + case.queue_s)],
             NSYS: ["nsys", "profile", "-t", "cuda,nvtx,osrt", "--sample=none", "--cpuctxsw=none", "--export=sqlite",
                    "-o", self.trace.removesuffix(".sqlite"), *program],
         }[kind]

@@ -163,7 +163,9 @@ class WindowCutter {
                      capture_.copies[piece.work->record].direction == CopyDirection::kDeviceToHost;
         if (!downloaded) last_write = kNone;
       }
-      if (piece.doing.kind != DoingKind::kBlocked) continue;
+      // A write into the page cache does not sleep.
+      const DoingKind kind = piece.doing.kind;
+      if (kind != DoingKind::kBlocked && kind != DoingKind::kPython && kind != DoingKind::kNative) continue;
       if (last_write != kNone && pieces_[last_write].doing != piece.doing && downloaded) continue;
       for (size_t between = last_write; downloaded && between < i; ++between)
         pieces_[between].doing = piece.doing;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include <sys/file.h>
+#include <sys/wait.h>
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -14,15 +16,13 @@
 #include "record/attach/injection.h"
 #include "record/collector.h"
 #include "record/signal_helper.h"
-#include <sys/file.h>
-#include <sys/wait.h>
 
 namespace gpudiag {
 namespace {
 
 // For the library to start, and to hand over its last records.
 constexpr int64_t kStartPatienceNs = 20 * kSecond;
-constexpr int64_t kEndPatienceNs = 5 * kSecond;
+constexpr int64_t kEndPatienceNs = 8 * kSecond;
 
 bool is_running(pid_t pid) {
   const std::string state = process_status(pid, "State");
