@@ -51,6 +51,13 @@ def test_a_host_that_waits_for_long_kernels_is_not_blamed(gpudiag: Gpudiag, arti
     assert "host.late-work" not in [finding["id"] for finding in report["findings"]]
 
 
+def test_a_full_queue_does_not_keep_the_windows_shut(gpudiag: Gpudiag, artifacts: Path) -> None:
+    capture = artifacts / "sample-full-queue.db"
+    record(gpudiag, capture, "burst count=5000 kernel_us=1300", "--sample")
+    report = gpudiag.json("report", capture)
+    assert report["sampled"]["long_window"] and report["steady"]["step_ns"] == pytest.approx(1_300_000, rel=0.1)
+
+
 def test_samples_pytorch(gpudiag: Gpudiag, artifacts: Path) -> None:
     pytest.importorskip("torch")
     capture = artifacts / "sample-torch.db"

@@ -14,6 +14,7 @@
 #include "inject/clock.h"
 #include "inject/event_clock.h"
 #include "inject/long_window_plan.h"
+#include "inject/right_of_way.h"
 #include "inject/sampled_calls.h"
 
 namespace gpudiag::inject {
@@ -360,6 +361,16 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
     return sampler->run_window(
         *hook, [](const wire::HookedCall& call) { return sampler->observe(call); }, limits, pause);
   };
+  const auto spool_finished_windows = [&] {
+    static RightOfWay right_of_way;
+    hook->observer = [](const wire::HookedCall& call) {
+      right_of_way.give_way();
+      return call.forward();
+    };
+    right_of_way.during(200 * kMs,
+                        [] { sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); }); });
+    hook->observer = nullptr;
+  };
   BackToBack back_to_back;
   const auto announce = [&](int64_t long_window_end_ns) {
     wire::Records state;
@@ -376,7 +387,7 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
     const WindowCost cost = run_window(kShortWindow);
     usual_cost_ns = std::max(cost.time_ns, usual_cost_ns - usual_cost_ns / 16);
     if (back_to_back.add_window(cost.calls)) announce(0);
-    sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });
+    spool_finished_windows();
     plan.pass(rest_ns / thrift, counter.spool_new_launches(spool));
     if (!plan.due()) continue;
 
@@ -387,7 +398,7 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
     announce(0);
     counter.spool_new_launches(spool);
   }
-  sampler->with_relaxed_capture([] { sampler->spool_finished_windows(); });
+  spool_finished_windows();
   counter.spool_new_launches(spool);
 }
 

@@ -122,23 +122,30 @@ void Tracer::configure() {
   }
 }
 
+// The remover has the callbacks for graphs on already.
+void Tracer::with_right_of_way(const std::function<void()>& work) {
+  const auto enable_callbacks = [&](uint32_t on) {
+    for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
+      const std::string_view name = cupti_.call_name(CUPTI_CB_DOMAIN_DRIVER_API, id);
+      if (name.starts_with("cuLaunch") || name.starts_with("cuMemcpy") || name.starts_with("cuMemset"))
+        cupti_.cuptiEnableCallback(on, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
+    }
+  };
+  enable_callbacks(1);
+  right_of_way_.during(30 * kMs, work);
+  enable_callbacks(0);
+}
+
 bool Tracer::attach() {
   const OwnPause pause(spool_);
-  const auto xx = [](const char* w) {
-    if (getenv("XX_")) fprintf(stderr, "%s %ld\n", w, now_ns() / kMs);
-  };            // XX
-  xx("begin");  // XX
-  if (!subscribe()) return false;
-  xx("subscribed");  // XX
+  // In a running program, CUPTI takes the driver's lock for this and waits for the work that is queued.
+  bool subscribed = false;
+  const auto try_to_subscribe = [&] { subscribed = subscribe(); };
+  settings_.attached() ? beside_running_threads(try_to_subscribe) : try_to_subscribe();
+  if (!subscribed) return false;
   the_tracer = this;
-  if (settings_.attached()) {
-    remover_.watch(subscriber_);
-    xx("watching");  // XX
-    right_of_way_.during(subscriber_, [&] { start(); });
-    xx("started");  // XX
-  } else {
-    start();
-  }
+  if (settings_.attached()) remover_.watch(subscriber_);
+  settings_.attached() ? with_right_of_way([&] { start(); }) : start();
   return true;
 }
 
@@ -175,13 +182,13 @@ void Tracer::stop() {
 }
 
 void Tracer::detach() {
-  right_of_way_.during(subscriber_, [&] { stop(); });
+  with_right_of_way([&] { stop(); });
   // The GPU may be far behind the host.
   for (const int64_t end_ns = now_ns() + 4'000 * kMs; !pool_.all_given_back() && now_ns() < end_ns;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
     flush(false);
   }
-  right_of_way_.during(subscriber_, [&] { flush(true); });
+  with_right_of_way([&] { flush(true); });
   if (!remover_.remove(subscriber_)) {
     spool_.note(
         "CUPTI stays in the program, switched off, because taking it out of one that uses CUDA graphs can "
@@ -243,7 +250,7 @@ void Tracer::on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   if (remover_.on_call(id, call)) return;
-  right_of_way_.on_call(call);
+  if (call.callbackSite == CUPTI_API_ENTER) right_of_way_.give_way();
   if (id == CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged) trace_migrations();
   ordering_calls_.on_driver_call(id, call);
 }

@@ -37,6 +37,7 @@ class Tracer {
 
  private:
   bool subscribe();
+  void with_right_of_way(const std::function<void()>& work);
   void start();
   void stop();
   void configure();
@@ -58,7 +59,7 @@ class Tracer {
   Profiler profiler_{cupti_, spool_};
   OrderingCalls ordering_calls_{cupti_, spool_};
   CuptiRemover remover_{cupti_};
-  RightOfWay right_of_way_{cupti_};
+  RightOfWay right_of_way_;
   std::atomic<bool> traces_migrations_ = false;
 
   std::mutex counting_;

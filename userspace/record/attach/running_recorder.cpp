@@ -103,6 +103,7 @@ Result<Recording> record_running(const RecordOptions& options) {
   // Each library times itself, from when it is ready.
   int64_t due_ns = monotonic_ns() + options.duration_ns;
   int64_t latest_ns = due_ns + kStartPatienceNs;
+  const auto is_spooling = [&](pid_t pid) { return is_running(pid) && !collector.spools().has_ended(pid); };
   collector.collect_until([&](int64_t timeout_ns) {
     const timespec timeout{0, timeout_ns};
     if (sigtimedwait(&ending, nullptr, &timeout) > 0) {
@@ -110,10 +111,13 @@ Result<Recording> record_running(const RecordOptions& options) {
       due_ns = 0;
       latest_ns = std::min(latest_ns, monotonic_ns() + kEndPatienceNs);
     }
-    const auto is_spooling = [&](pid_t pid) { return is_running(pid) && !collector.spools().has_ended(pid); };
     return std::ranges::none_of(processes, is_running) || monotonic_ns() >= latest_ns ||
            (monotonic_ns() >= due_ns && std::ranges::none_of(injected, is_spooling));
   });
+  if (capture.processes.size() >= processes.size() && std::ranges::any_of(injected, is_spooling))
+    capture.add_note(
+        {"CUPTI did not start or stop in time, so GPU work is missing. It waits for the work that is queued.",
+         "Try again with a longer --duration, or start the program under gpudiag record."});
   if (capture.processes.size() < processes.size())
     capture.add_note({"A process took gpudiag's library, but wrote no records.",
                       "Its user must be able to write in TMPDIR."});
