@@ -1,10 +1,11 @@
 // A CUPTI that passes on what a test's program gives it, and refuses the hardware counters, as it does to an
-// ordinary user. With HELD set, another profiler has it.
+// ordinary user. With HELD set, another profiler has it, and with SLOW it waits for queued work.
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
   kNoMore = 12,
@@ -59,6 +60,7 @@ int cuptiGetCallbackName(int domain, uint32_t id, const char** name) {
 
 int cuptiSubscribe(void** handle, Callback callback, void* data) {
   if (getenv("HELD") != NULL || subscriber != NULL) return kHeld;
+  if (getenv("SLOW") != NULL) usleep(100000);
   subscriber_data = data;
   subscriber = callback;
   *handle = &subscriber;

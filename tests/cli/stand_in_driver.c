@@ -11,7 +11,7 @@ void add_device(void) { ++device_count; }
 int cuDeviceGetCount(int* count) { return (*count = device_count) == 0; }
 int cuDeviceGet(void) { return 0; }
 int cuDeviceGetName(void) { return 0; }
-int cuDeviceGetPCIBusId(void) { return 0; }
+int cuDeviceGetPCIBusId(char* address) { return strcpy(address, "0000:03:00.0") == NULL; }
 int cuDeviceTotalMem_v2(void) { return 0; }
 int cuDeviceGetAttribute(void) { return 0; }
 

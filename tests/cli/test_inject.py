@@ -4,10 +4,11 @@ import contextlib
 import sqlite3
 import sys
 from pathlib import Path
+from typing import Optional
 
 import pytest
 
-from made_up_machine import eventually
+from made_up_machine import MadeUpMachine, eventually
 from recording import Recording, ask, kernels_in
 from support import BUILD, Gpudiag
 
@@ -48,9 +49,9 @@ def test_a_sample_counts_launches_but_not_captured_ones(gpudiag: Gpudiag, stand_
         assert database.execute("SELECT sum(launches) FROM launch_count").fetchone() == (4301,)
 
 
-def record_steps(folder: Path, program: Path, kind: str) -> Path:
-    with Recording(folder, "-q", program=[str(program), kind]) as recording:
-        eventually(lambda: (kernels_in(recording.capture) or 0) > 200)
+def record_steps(folder: Path, program: Path, kind: str, kernels: int = 200, before: tuple[str, ...] = ()) -> Path:
+    with Recording(folder, "-q", program=[str(program), kind], before=before) as recording:
+        eventually(lambda: (kernels_in(recording.capture) or 0) > kernels)
         recording.finish()
     return recording.capture
 
@@ -67,3 +68,19 @@ def test_migrations_are_recorded_once_there_is_managed_memory(gpudiag: Gpudiag, 
     capture = record_steps(tmp_path, stand_in_cuda_program, "migrate")
     assert ask(capture, "SELECT sum(bytes) FROM copy WHERE migration") == kernels_in(capture) * (16 << 20)
     assert "link.zero-copy" in [finding["id"] for finding in gpudiag.json("report", capture)["findings"]]
+
+
+@pytest.mark.parametrize("reasons, clock_mhz, named", [
+    (0x20, 1000, "heat"), (0x88, 600, "the power brake"), (0x4, 800, "its power limit"), (0x4, 1400, None),
+    (0x20, 1900, None), (0x1, 300, None)])
+def test_a_cut_clock_explains_slow_kernels(gpudiag: Gpudiag, stand_in_cuda_program: Path, tmp_path: Path, reasons: int,
+                                           clock_mhz: int, named: Optional[str]) -> None:
+    machine = MadeUpMachine(tmp_path, clock_reasons=reasons, clock_mhz=clock_mhz, gpu_percent=95, pstate=0)
+    capture = record_steps(tmp_path, stand_in_cuda_program, "poll", 400,
+                           before=("env", *(f"{key}={value}" for key, value in machine.env.items())))
+    findings = {finding["id"]: finding for finding in gpudiag.json("report", capture, status=None)["findings"]}
+    assert ("gpu.throttled" in findings) == (named is not None)
+    if named:
+        assert findings["gpu.throttled"]["summary"].endswith(f"cut by {named}.")
+        assert f"at {clock_mhz} MHz on average, of 2000" in findings["gpu.throttled"]["evidence"][0]
+        assert findings["gpu.throttled"]["step_saving_ns"] <= 2_020_000 * (1 - clock_mhz / 2000)

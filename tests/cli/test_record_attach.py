@@ -66,10 +66,13 @@ def test_a_launcher_stands_for_its_children(gpudiag: Gpudiag, stand_in_cuda_prog
 
 def test_it_can_be_attached_to_again_and_again(gpudiag: Gpudiag, stand_in_cuda_program: Path, tmp_path: Path) -> None:
     times = int(os.environ.get("ATTACHES", 15))
-    with running(stand_in_cuda_program) as program:
+    with running(stand_in_cuda_program, SLOW="1") as program:
         for _ in range(times):
             attach(gpudiag, program.pid, tmp_path / "run.db")
             assert kernels_in(tmp_path / "run.db") > 0
+        eventually(lambda: len(os.listdir(f"/proc/{program.pid}/task")) == 5)
+        assert all(os.sched_getaffinity(int(tid)) == os.sched_getaffinity(0)
+                   for tid in os.listdir(f"/proc/{program.pid}/task"))
     assert program.times_removed == times
 
 

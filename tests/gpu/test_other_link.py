@@ -1,5 +1,6 @@
 """Programs that use the link. For `report --link` their bytes are multiplied, which is like dividing its rate."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -20,8 +21,23 @@ def program(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return path
 
 
+@pytest.fixture(scope="module")
+def tested_rates(gpudiag: Gpudiag) -> dict[str, float]:
+    """Hosts differ widely in what they give both directions at once."""
+    tested = gpudiag.json("linktest", "--size", "64M", status=None, env={"CUDA_VISIBLE_DEVICES": "0"})
+    row = next(row for row in tested["gpus"][0]["bandwidth"] if row["memory"] == "pinned")
+    return {key: rate for key, rate in row.items() if key.endswith("bytes_per_s")}
+
+
+def write_slower_link(path: Path, rates: dict[str, float], factor: float) -> Path:
+    row = {"memory": "pinned", **{key: rate / factor for key, rate in rates.items()}}
+    path.write_text(json.dumps({"gpus": [{"bandwidth": [row]}]}))
+    return path
+
+
 @pytest.mark.parametrize("name", ["serial", "round-trip", "behind-host", "prefetched", "pipelined", "mapped"])
-def test_predicts_the_step_on_a_slower_link(gpudiag: Gpudiag, program: Path, artifacts: Path, name: str) -> None:
+def test_predicts_the_step_on_a_slower_link(gpudiag: Gpudiag, program: Path, artifacts: Path, tested_rates: dict[str, float],
+                                            name: str) -> None:
     capture = artifacts / f"link-{name}.db"
     own_ns = int(gpudiag("record", "-q", "-o", capture, "--", program, name, 1).stdout)
     recorded = gpudiag.json("report", capture, "--link", "gen5x16")
@@ -30,7 +46,8 @@ def test_predicts_the_step_on_a_slower_link(gpudiag: Gpudiag, program: Path, art
     errors = {}
     for factor in (2, 8, 16):
         real_ns = int(subprocess.run([program, name, str(factor)], capture_output=True, check=True).stdout)
-        predicted = gpudiag.json("report", capture, "--link", f"{rate / factor / 1e9}GB/s")["what_if"]
+        link = write_slower_link(artifacts / "link.json", tested_rates, factor * tested_rates["h2d_bytes_per_s"] / rate)
+        predicted = gpudiag.json("report", capture, "--link", link)["what_if"]
         errors[factor] = predicted["step_ns"] * steps_found / real_ns - 1
         print(f"{name} x{factor}: {real_ns} ns, predicted {errors[factor]:+.1%}, {predicted['bound']}")
     assert max(map(abs, errors.values())) <= TOLERANCE, errors

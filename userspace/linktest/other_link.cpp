@@ -1,5 +1,6 @@
 #include "linktest/other_link.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/file.h"
@@ -56,14 +57,21 @@ bool is_plausible(double rate) { return rate >= kSlowestRate && rate <= kFastest
 
 void read_bandwidth(JsonCursor& json, OtherLink& link) {
   bool pinned = false;
-  double up = 0, down = 0;
+  double up = 0, down = 0, both_up = 0, both_down = 0;
   json.members([&](std::string_view key) {
     std::string_view value = json.scalar();
     if (key == "memory") pinned = value == "pinned";
     if (key == "h2d_bytes_per_s") up = number_in(value).value_or(0);
     if (key == "d2h_bytes_per_s") down = number_in(value).value_or(0);
+    if (key == "both_h2d_bytes_per_s") both_up = number_in(value).value_or(0);
+    if (key == "both_d2h_bytes_per_s") both_down = number_in(value).value_or(0);
   });
   if (!pinned) return;
+  constexpr double kLeastDuplex = 0.1;
+  if (up > link.upload_bytes_per_s &&
+      std::ranges::all_of(std::array{up, down, both_up, both_down}, is_plausible))
+    link.duplex = {std::clamp(both_up / up, kLeastDuplex, 1.0),
+                   std::clamp(both_down / down, kLeastDuplex, 1.0)};
   link.upload_bytes_per_s = std::max(link.upload_bytes_per_s, up);
   link.download_bytes_per_s = std::max(link.download_bytes_per_s, down);
 }

@@ -320,9 +320,6 @@ void visit_fields(Is<GpuReading> auto& r, auto&& field) {
   field("performance_state", r.performance_state, Role::kValue);
   field("temperature_celsius", r.temperature_celsius, Role::kValue);
   field("power_milliwatts", r.power_milliwatts, Role::kValue);
-  field("slowed_ns", r.slowed_ns, Role::kValue);
-  field("slowed_clock_mhz", r.slowed_clock_mhz, Role::kValue);
-  field("top_clock_mhz", r.top_clock_mhz, Role::kValue);
   field("traffic_ns", r.traffic_ns, Role::kValue);
   field("rx_bytes", r.rx_bytes, Role::kValue);
   field("tx_bytes", r.tx_bytes, Role::kValue);
@@ -331,6 +328,9 @@ void visit_fields(Is<GpuReading> auto& r, auto&& field) {
   field("correctable", r.correctable, Role::kValue);
   field("nonfatal", r.nonfatal, Role::kValue);
   field("fatal", r.fatal, Role::kValue);
+  field("slowed_ns", r.slowed_ns, Role::kValue);
+  field("slowed_clock_mhz", r.slowed_clock_mhz, Role::kValue);
+  field("top_clock_mhz", r.top_clock_mhz, Role::kValue);
 }
 
 void visit_fields(Is<LaunchStack> auto& r, auto&& field) {

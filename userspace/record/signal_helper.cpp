@@ -84,10 +84,6 @@ void SignalHelper::dismiss() {
   socket_ = UniqueFd();
 }
 
-bool is_stopped(pid_t pid) {
-  const std::string stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
-  const size_t name_end = stat.rfind(')');
-  return name_end != std::string::npos && stat.compare(name_end, 3, ") T") == 0;
-}
+bool is_stopped(pid_t pid) { return process_status(pid, "State").starts_with('T'); }
 
 }  // namespace gpudiag

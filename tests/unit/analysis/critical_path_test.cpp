@@ -53,6 +53,37 @@ TEST(CriticalPath, KernelFilterNarrowsItsKernelsButNotTheChain) {
   EXPECT_EQ(run.report({.kernel = "^a$"}).critical_path.parts_ns, run.report().critical_path.parts_ns);
 }
 
+TEST(CriticalPath, TheProfilersPausesAreItsOwn) {
+  CaptureBuilder run;
+  run.launch("a", 0, 10, 20);
+  run.launch("b", 1'000, 341'010, 341'020);
+  run.capture.calls.back().end_ns = us(341'005);
+  run.launch("c", 400'000, 400'010, 400'020);
+  for (const Interval pause : {Interval{us(1'002), us(341'002)}, {us(350'000), us(380'000)}})
+    run.capture.overheads.push_back({.start_ns = pause.start_ns,
+                                     .end_ns = pause.end_ns,
+                                     .process = run.process,
+                                     .thread = run.thread,
+                                     .kind = OverheadKind::kProfiler});
+  const Report report = run.report();
+  EXPECT_EQ(report.critical_path.time_ns(PathPart::kProfiler), us(370'000));
+  EXPECT_LT(report.critical_path.time_ns(PathPart::kHostCode), us(30'100));
+  EXPECT_NEAR(report.launches.totals.causes_ns[Cause::kProfiler], us(340'000), us(10));
+  EXPECT_EQ(report.launches.totals.causes_ns[Cause::kHostApi], 0);
+}
+
+TEST(CriticalPath, PollingIsAWaitUnlessTheThreadLaunchesMeanwhile) {
+  for (const bool launches : {false, true}) {
+    CaptureBuilder run;
+    run.launch("long", 0, 10, 1'000);
+    run.call("cuEventQuery loop", 20, 1'002);
+    run.add_stream();
+    if (launches) run.launch("beside", 500, 510, 520);
+    run.launch("next", 1'100, 1'110, 1'200);
+    EXPECT_EQ(kernels_on_path(run).contains("long"), !launches);
+  }
+}
+
 TEST(CriticalPath, EndsWithTheSelectedStreamOrTime) {
   const CaptureBuilder run = chain_across_streams(true);
   EXPECT_EQ(kernels_on_path(run, {.stream = 9}), (KernelsOnPath{{"beside", us(760)}}));

@@ -93,6 +93,14 @@ std::string amount_of(const Candidates& all, const CopyTotals& totals) {
                      format_bytes(totals.bytes / totals.count), time, format_rate(totals.bytes_per_s()));
 }
 
+// The host no longer waits for the copies that pass `counts`. A wait for a result stays a wait.
+auto without_waits_for(const auto& counts) {
+  return [counts](const HostPiece& piece, HostCost& cost) {
+    if (piece.waits && piece.work != nullptr && counts(*piece.work))
+      cost = {0, cost.waits && piece.doing.kind != DoingKind::kUploading};
+  };
+}
+
 void propose_pinning(Candidates& all) {
   const Capture& capture = all.capture;
   const auto counts = [&capture](const Work& work) {
@@ -113,10 +121,7 @@ void propose_pinning(Candidates& all) {
   candidate.rough_ns = std::min(all.steady.wall.copying_ns,
                                 static_cast<int64_t>((1 - std::min(totals.bytes_per_s() / rate, 1.0)) *
                                                      static_cast<double>(totals.time_ns)));
-  candidate.fix = {[counts](const HostPiece& piece, HostCost& cost) {
-                     if (piece.waits && piece.work != nullptr && counts(*piece.work))
-                       cost = {0, cost.waits && piece.doing.kind != DoingKind::kUploading};
-                   },
+  candidate.fix = {without_waits_for(counts),
                    [counts, &capture, rate](const Work& work, const HostPiece*, WorkCost& cost) {
                      if (!counts(work)) return;
                      const double pinned_ns =
@@ -195,10 +200,7 @@ void propose_overlap(Candidates& all) {
   };
   const CopyTotals totals = totals_of(all, counts);
   if (totals.count == 0 || !is_worth(all.steady, wall.copying_ns)) return;
-  const auto no_waiting = [counts](const HostPiece& piece, HostCost& cost) {
-    if (piece.waits && piece.work != nullptr && counts(*piece.work))
-      cost = {0, cost.waits && piece.doing.kind != DoingKind::kUploading};
-  };
+  const auto no_waiting = without_waits_for(counts);
   const Fix overlap{no_waiting, [counts, &capture](const Work& work, const HostPiece*, WorkCost& cost) {
                       if (counts(work))
                         cost.ordering = capture.copies[work.record].direction == CopyDirection::kHostToDevice
@@ -243,7 +245,7 @@ void propose_device_memory(Candidates& all) {
   const Schedule& schedule = all.model.attribution.schedule();
   Candidate& candidate = all.propose(kLinkZeroCopy, {access.migrates ? kMigrating : kMapped});
   candidate.fix.on_work = [&access, &schedule](const Work& work, const HostPiece*, WorkCost& cost) {
-    if (work.kind == WorkKind::kKernel && std::ranges::count(access.kernels, schedule.kernel_name(work)) > 0)
+    if (work.kind == WorkKind::kKernel && access.has_kernel(schedule.kernel_name(work)))
       cost.length_ns = static_cast<int64_t>((1 - access.share) * static_cast<double>(cost.length_ns));
   };
   constexpr size_t kNamed = 3;

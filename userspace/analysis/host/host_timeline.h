@@ -16,6 +16,11 @@ struct HostPiece {
   Doing doing;
   const Work* work = nullptr;  // What it prepares or launches, or the copy that it waits for.
   bool waits = false;          // It cannot end before the GPU has done the work that it had done then.
+
+  // If such a piece waits, it is for room in the queue and not for results.
+  bool launches() const {
+    return doing.kind == DoingKind::kDispatching || doing.kind == DoingKind::kLaunchingRun;
+  }
 };
 
 // A stretch of the host's time, and the work that was issued in it.

@@ -63,7 +63,7 @@ std::optional<HostAccess> find_migrations(const LaunchEvidence& evidence, const 
   if (access.kernels.empty()) return std::nullopt;
   std::vector<Interval> intervals;
   steps.for_each_steady_work([&](const Work& work) {
-    if (std::ranges::count(access.kernels, evidence.schedule.kernel_name(work)) > 0)
+    if (access.has_kernel(evidence.schedule.kernel_name(work)))
       intervals.push_back({work.start_ns, work.end_ns});
   });
   const IntervalSet running(std::move(intervals));

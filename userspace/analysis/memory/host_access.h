@@ -18,6 +18,7 @@ struct HostAccess {
   std::vector<StringId> kernels;  // The most time first.
   bool certain = true;            // False if other kernels ran too close to these to be told from them.
 
+  bool has_kernel(StringId name) const { return std::ranges::count(kernels, name) > 0; }
   int64_t link_ns() const { return static_cast<int64_t>(share * static_cast<double>(kernel_ns)); }
 };
 

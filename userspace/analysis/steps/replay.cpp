@@ -48,11 +48,6 @@ class LatestEnds {
 // The work before a block ended at its start. What began or ended sooner did not wait for that.
 int64_t floor_for(const Block& block, int64_t time_ns) { return std::min(block.time.start_ns, time_ns); }
 
-// A launch that waits for room in the queue does not.
-bool awaits_results(const HostPiece& piece) {
-  return piece.doing.kind != DoingKind::kDispatching && piece.doing.kind != DoingKind::kLaunchingRun;
-}
-
 // A thread can wait for the GPU in a way that is not traced: by polling, or through another thread.
 bool ends_with_gpu(const HostPiece& piece, int64_t drained_ns) {
   const bool nameless = piece.doing.kind == DoingKind::kUnnamed || piece.doing.kind == DoingKind::kBlocked;
@@ -111,7 +106,7 @@ void Replay::measure_delays(const Block& block, Model& model) {
       const HostPiece& piece = block.host[passed];
       Piece& entry = model.pieces[passed];
       const bool waits = piece.waits || ends_with_gpu(piece, drained_ns);
-      if (waits && awaits_results(piece)) ends.release();
+      if (waits && !piece.launches()) ends.release();
       const int64_t ready_ns =
           waits ? ends.below(entry.awaited, floor_for(block, piece.time.end_ns)) : kNoTime;
       entry.cost = {piece.time.end_ns - std::max(piece.time.start_ns, ready_ns), waits};
@@ -167,7 +162,7 @@ double Replay::time_won(const Block& block, const Model& model, std::span<const 
           end == block.host.size() && model.pieces[at].cost.waits ? model.pieces[at].cost : cost_at();
       drops_waits = drops_waits || cost.waits != model.pieces[at].cost.waits;
       // A dropped wait still stands for the order that it kept.
-      if (model.pieces[at].cost.waits && awaits_results(block.host[at])) ends.release();
+      if (model.pieces[at].cost.waits && !block.host[at].launches()) ends.release();
       if (cost.waits)
         host_ns = std::max(
             host_ns, ends.below(model.pieces[at].awaited, floor_for(block, block.host[at].time.end_ns)));
@@ -178,7 +173,7 @@ double Replay::time_won(const Block& block, const Model& model, std::span<const 
   int64_t end_ns = block.time.start_ns, measured_end_ns = end_ns, first_step_won_ns = 0;
   std::optional<int64_t> ahead_ns;
   int64_t behind_ns = -kMaxTimeNs;
-  std::array link_free_ns = {kNoTime, kNoTime};
+  LinkUse link(fixes.empty() ? Fix().duplex : fixes.front()->duplex);
   for (size_t i = 0; i < block.work.size(); ++i) {
     const Work& work = *block.work[i];
     const Item& item = model.items[i];
@@ -205,10 +200,9 @@ double Replay::time_won(const Block& block, const Model& model, std::span<const 
       behind_ns = start_ns + cost.length_ns;
     } else {
       end_of[i] = start_ns + cost.length_ns;
-      for (size_t way = 0; way < link_free_ns.size(); ++way) {
+      for (size_t way = 0; way < cost.link_ns.size(); ++way) {
         if (cost.link_ns[way] > 0)
-          end_of[i] = std::max(end_of[i],
-                               link_free_ns[way] = std::max(link_free_ns[way], start_ns) + cost.link_ns[way]);
+          end_of[i] = std::max(end_of[i], link.add(way, start_ns, cost.link_ns[way]));
       }
       ends.hold(item.binds_from, item.rank, end_of[i]);
     }

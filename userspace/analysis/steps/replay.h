@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/steps/blocks.h"
+#include "analysis/steps/link_use.h"
 
 namespace gpudiag {
 
@@ -25,14 +26,14 @@ struct WorkCost {
   int64_t launch_ns = 0;  // The least time from its launch to its start.
   int64_t gap_ns = 0;     // The least time from the end of what it waits for to its start.
   Ordering ordering = Ordering::kInOrder;
-  // For how long it has the link to itself, in the direction of uploads and in that of downloads.
-  std::array<int64_t, 2> link_ns{};
+  ByWay<int64_t> link_ns{};  // For how long it would need an idle link.
 };
 
 // Either may be empty. `launch` is the piece in which the work was issued, or null.
 struct Fix {
   std::function<void(const HostPiece& piece, HostCost& cost)> on_host;
   std::function<void(const Work& work, const HostPiece* launch, WorkCost& cost)> on_work;
+  ByWay<double> duplex{1, 1};  // As in LinkUse.
 };
 
 class Replay {

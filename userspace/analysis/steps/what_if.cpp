@@ -13,7 +13,12 @@ constexpr double kModelError = 0.05;
 // A pageable copy this close to the link's rate is held up by the link, and not by the CPU's staging.
 constexpr double kUnstagedShare = 0.7;
 
-using Rates = std::array<double, 2>;  // Uploads, and then downloads.
+using Rates = ByWay<double>;
+
+// Where it was not measured. Each direction also carries the other's requests and acknowledgements, and at
+// worst a host halves both.
+constexpr ByWay<double> kUsualDuplex{0.9, 0.9};
+constexpr ByWay<double> kWorstDuplex{0.5, 0.5};
 
 size_t way_of(CopyDirection direction) { return direction == CopyDirection::kHostToDevice ? 0 : 1; }
 int64_t whole(double ns) { return std::llround(std::clamp<double>(ns, 0, 1e13)); }
@@ -45,16 +50,13 @@ struct LinkChange {
     if (work.kind == WorkKind::kLinkCopy)
       std::tie(cost.link_ns[way_of(schedule.capture().copies[work.record].direction)], cost.length_ns) =
           times_of(work);
-    if (host_access && work.kind == WorkKind::kKernel &&
-        std::ranges::count(host_access->kernels, schedule.kernel_name(work)) > 0)
+    if (host_access && work.kind == WorkKind::kKernel && host_access->has_kernel(schedule.kernel_name(work)))
       cost.length_ns = whole(static_cast<double>(cost.length_ns) *
                              (1 + host_access->share * (old_rates[0] / new_rates[0] - 1)));
   }
 
   void change(const HostPiece& piece, HostCost& cost) const {
-    if (!piece.waits || piece.doing.kind == DoingKind::kDispatching ||
-        piece.doing.kind == DoingKind::kLaunchingRun)
-      return;
+    if (!piece.waits || piece.launches()) return;
     // A call that stages an upload returns just before the copy ends.
     const bool stages = piece.work != nullptr && piece.work->end_ns > piece.time.end_ns + kClockSlackNs &&
                         piece.work->start_ns < piece.time.end_ns;
@@ -96,22 +98,27 @@ WhatIf predict_on_link(const SteadyModel& model, const Steady& steady, const Tra
                       {link.upload_bytes_per_s * rate_factor, link.download_bytes_per_s * rate_factor},
                       round_trip_ns / 2};
   };
-  const auto factor_of = [&](const LinkChange& change) {
+  const auto factor_of = [&](const LinkChange& change, ByWay<double> duplex) {
     const Fix fix{[&](const HostPiece& piece, HostCost& cost) { change.change(piece, cost); },
-                  [&](const Work& work, const HostPiece*, WorkCost& cost) { change.change(work, cost); }};
+                  [&](const Work& work, const HostPiece*, WorkCost& cost) { change.change(work, cost); },
+                  duplex};
     return 1 - model.replay.share_won(std::array{&fix});
   };
   // The tunnel's latency may be half or twice what is assumed.
   const auto [least_ns, most_ns] =
       std::minmax({result.added_round_trip_ns / 2, result.added_round_trip_ns * 2});
   const LinkChange likely = change_with(1, result.added_round_trip_ns);
-  const double factor = factor_of(likely);
+  const double factor = factor_of(likely, link.duplex.value_or(kUsualDuplex));
   const auto step_ns = static_cast<double>(steady.step_ns);
   result.step_ns = whole(step_ns * factor);
-  result.low_ns =
-      whole(step_ns * std::min(factor, factor_of(change_with(link.best, least_ns))) * (1 - kModelError));
-  result.high_ns =
-      whole(step_ns * std::max(factor, factor_of(change_with(link.worst, most_ns))) * (1 + kModelError));
+  result.low_ns = whole(step_ns *
+                        std::min(factor, factor_of(change_with(link.best, least_ns),
+                                                   link.duplex.value_or(ByWay<double>{1, 1}))) *
+                        (1 - kModelError));
+  result.high_ns = whole(
+      step_ns *
+      std::max(factor, factor_of(change_with(link.worst, most_ns), link.duplex.value_or(kWorstDuplex))) *
+      (1 + kModelError));
 
   // What the step would be without the link's part is the other sides'.
   const auto span_ns = static_cast<double>(steady.wall.span_ns);

@@ -15,7 +15,8 @@ struct OtherLink {
   // What those rates may be multiplied by, in the worst and the best of such links.
   double worst = 1;
   double best = 1;
-  std::optional<bool> tunnelled;  // Empty for a link with the latency of the recorded one.
+  std::optional<bool> tunnelled;        // Empty for a link with the latency of the recorded one.
+  std::optional<ByWay<double>> duplex;  // As in LinkUse, if it was measured.
 };
 
 struct WhatIf {

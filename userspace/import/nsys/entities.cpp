@@ -41,8 +41,7 @@ Result<> Entities::read_lookups(Tables& tables) {
   return tables.scan(
       "TARGET_INFO_GPU", "id cuDevice name busLocation smCount maxWarpsPerSm threadsPerWarp totalMemory",
       [&](const Row& row) {
-        Device device{.name = std::string(row.text(2)), .pci_address = std::string(row.text(3))};
-        for (char& c : device.pci_address) c = static_cast<char>(std::tolower(uint8_t(c)));
+        Device device{.name = std::string(row.text(2)), .pci_address = lower_case(row.text(3))};
         device.sm_count = plausible_size(row[4]);
         device.threads_per_sm = plausible_size((row[5] & kIdMask) * (row[6] & kIdMask));
         if (row[7] > 0) device.memory_bytes = row[7];
