@@ -48,7 +48,7 @@ def test_a_checkpoints_downloads_belong_to_it(gpudiag: Gpudiag) -> None:
 def test_a_feature_that_the_driver_lacks_is_no_fault(gpudiag: Gpudiag) -> None:
     capture = RECORDED / "checkpoints.db.gz"
     assert "status: 0x00000056" in gpudiag("query", capture, "SELECT text FROM string").stdout
-    assert gpudiag.json("doctor", capture, status=0)["findings"] == []
+    assert [one["id"] for one in gpudiag.json("doctor", capture, status=0)["findings"]] == ["input.incomplete"]
 
 
 def test_without_gpu_work_the_host_is_still_described(gpudiag: Gpudiag) -> None:

@@ -170,7 +170,8 @@ bool analyse_long_window(const Capture& sample, ProcessId process, const std::op
     if (!selection) return false;
     Report part = count_work(attribution, *selection);
     analyse_steady_state(attribution, *selection, other_link, part);
-    if (!part.steady || !compare_with_run(sample, *part.steady, window)) continue;
+    if (!part.steady || !compare_with_run(sample, *part.steady, report.launches.latency.p99_ns, window))
+      continue;
     // What comes before its first whole step is no start-up.
     part.steady->start_up_ns = 0;
     report.steady = std::move(part.steady);
@@ -196,7 +197,7 @@ void analyse_steady_state(const Attribution& attribution, const Selection& selec
   if (!stream) return;
   const Stream& subject = schedule.capture().streams[*stream];
   if (report.sampling && analyse_long_window(schedule.capture(), subject.process, other_link, report)) return;
-  if (report.sampling)
+  if (std::ranges::any_of(schedule.capture().windows, &TracedWindow::is_long))
     report.notes.push_back({"No long window holds steps that are typical of the run, so the advice is rough.",
                             "Sample a longer run, or look closer with gpudiag record --pid."});
   const SteadyModel model(attribution, selection, subject.device, subject.process);

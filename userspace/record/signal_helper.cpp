@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "probe/processes.h"
 
 namespace gpudiag {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/units.h"
-
 namespace gpudiag {
 namespace {
 
@@ -12,17 +10,18 @@ constexpr int64_t kFewestSteps = 3;
 constexpr double kLeastSlowdown = -0.2;
 constexpr double kMostSlowdown = 1;
 
-double rate_of(double launches, int64_t time_ns) {
-  return launches * kSecond / static_cast<double>(std::max<int64_t>(time_ns, 1));
-}
+struct Launching {
+  double launches = 0;
+  int64_t time_ns = 0;
+};
 
 // The first half of the launches is left out with the start-up.
-double usual_rate_of(const Capture& capture, ProcessId process) {
+Launching usual_launching(const Capture& capture, ProcessId process) {
   std::vector<LaunchCount> counts;
   std::ranges::copy_if(capture.launch_counts, std::back_inserter(counts), [&](const LaunchCount& count) {
     return count.process == process && count.launches > 0;
   });
-  if (counts.empty()) return 0;
+  if (counts.empty()) return {};
   std::ranges::sort(counts, std::greater(), &LaunchCount::start_ns);
   // The launches may have ended early in the last.
   if (counts.size() > 2) counts.erase(counts.begin());
@@ -33,7 +32,7 @@ double usual_rate_of(const Capture& capture, ProcessId process) {
     later += static_cast<double>(count->launches);
     start_ns = count->start_ns;
   }
-  return rate_of(later, counts.front().end_ns - start_ns);
+  return {later, counts.front().end_ns - start_ns};
 }
 
 }  // namespace
@@ -59,11 +58,17 @@ std::vector<LongWindow> find_long_windows(const Capture& capture, ProcessId proc
   return wanted;
 }
 
-bool compare_with_run(const Capture& sample, const Steady& steady, LongWindow& window) {
+bool compare_with_run(const Capture& sample, const Steady& steady, int64_t queue_ns, LongWindow& window) {
   double launches = 0;
   for (const Step& step : steady.steps) launches += step.role == StepRole::kSteady ? step.kernels : 0;
-  if (steady.count < kFewestSteps || launches == 0) return false;
-  window.slowdown = usual_rate_of(sample, window.process) / rate_of(launches, steady.wall.span_ns) - 1;
+  const Launching usual = usual_launching(sample, window.process);
+  if (steady.count < kFewestSteps || launches == 0 || usual.time_ns <= 0) return false;
+  const double at_this_pace_ns = usual.launches * static_cast<double>(steady.wall.span_ns) / launches;
+  // The counts are the host's, which gains or loses as much on the GPU as the queue holds.
+  const double excess_ns = at_this_pace_ns - static_cast<double>(usual.time_ns);
+  const auto slack_ns = static_cast<double>(std::max<int64_t>(queue_ns, 0));
+  window.slowdown =
+      (excess_ns - std::clamp(excess_ns, -slack_ns, slack_ns)) / static_cast<double>(usual.time_ns);
   return window.slowdown >= kLeastSlowdown && window.slowdown <= kMostSlowdown;
 }
 

@@ -16,8 +16,9 @@ struct LongWindow {
 // The selected ones, the latest first.
 std::vector<LongWindow> find_long_windows(const Capture& capture, ProcessId process, const Filter& filter);
 
-// Sets the window's slowdown, and returns whether its steady steps can stand for the run.
-bool compare_with_run(const Capture& sample, const Steady& steady, LongWindow& window);
+// Sets the window's slowdown, and returns whether its steady steps can stand for the run. `queue_ns` is how
+// far the GPU falls behind the host.
+bool compare_with_run(const Capture& sample, const Steady& steady, int64_t queue_ns, LongWindow& window);
 
 // It has the same strings, threads, devices and streams, and no windows.
 Capture capture_of(const Capture& sample, const LongWindow& window);
