@@ -106,9 +106,23 @@ int64_t order_of(const OpenFinding& finding) {
   return finding.events.empty() ? INT64_MAX : finding.events.front()->first.order;
 }
 
-bool is_same_finding(const OpenFinding* a, const OpenFinding* b) {
-  return a->type == b->type && a->variant == b->variant && a->where.devices == b->where.devices &&
-         a->where.matters() == b->where.matters();
+// What two logs' views of one finding share.
+using FindingKey = std::tuple<const FindingType*, int, bool, const std::vector<PciAddress>&>;
+
+FindingKey key_of(const OpenFinding& finding) {
+  return {finding.type, finding.variant, finding.where.matters(), finding.where.devices};
+}
+
+bool is_same_finding(const OpenFinding* a, const OpenFinding* b) { return key_of(*a) == key_of(*b); }
+
+// For each finding, the positions of the chains that have it, in order.
+using ChainIndex = std::map<FindingKey, std::vector<size_t>>;
+
+void add_to_index(ChainIndex& index, const CausalChain& chain, size_t position) {
+  for (const OpenFinding* finding : chain.findings) {
+    std::vector<size_t>& positions = index[key_of(*finding)];
+    if (positions.empty() || positions.back() != position) positions.push_back(position);
+  }
 }
 
 void collect(const std::multimap<const OpenFinding*, const OpenFinding*>& children,
@@ -171,17 +185,22 @@ std::vector<CausalChain> rank_chains(const Examination& exam) {
   };
   std::stable_sort(all.begin(), all.end(),
                    [&](const CausalChain& a, const CausalChain& b) { return rank(a) < rank(b); });
+  ChainIndex in_all;
+  for (size_t i = 0; i < all.size(); ++i) add_to_index(in_all, all[i], i);
   std::vector<CausalChain> chains;
+  ChainIndex in_chains;
   for (CausalChain chain : all) {
-    if (std::ranges::any_of(all, [&](const CausalChain& other) { return is_part_of_copy(chain, other); }))
-      continue;
-    const auto known = std::find_if(chains.begin(), chains.end(),
-                                    [&](const CausalChain& other) { return is_covered_by(chain, other); });
-    if (known == chains.end()) {
+    const FindingKey root = key_of(chain.root());
+    if (std::ranges::any_of(in_all[root], [&](size_t i) { return is_part_of_copy(chain, all[i]); })) continue;
+    const std::vector<size_t>& with_root = in_chains[root];
+    const auto cover = std::ranges::find_if(with_root, [&](size_t i) { return is_covered_by(chain, chains[i]); });
+    if (cover == with_root.end()) {
       chain.first_seen = chain.root().first_seen;
+      add_to_index(in_chains, chain, chains.size());
       chains.push_back(std::move(chain));
       continue;
     }
+    CausalChain* known = &chains[*cover];
     // A report often has one log twice, and a copy can seem to be of another boot.
     const ClockTime& seen = chain.root().first_seen;
     if (is_same_time(seen, known->root().first_seen)) continue;

@@ -71,6 +71,15 @@ Moment EventGroup::last() const {
   return latest;
 }
 
+Examination::Examination(const History& machine, std::optional<PciAddress> only)
+    : history(machine),
+      subjects(machine, only),
+      decodes_above_4g(machine.platform.decodes_above_4g ||
+                       std::ranges::any_of(machine.devices, [](const auto& entry) {
+                         return std::ranges::any_of(entry.second.bars,
+                                                    [](const Bar& bar) { return bar.address > UINT32_MAX; });
+                       })) {}
+
 OpenFinding& Examination::raise(const FindingType& type, const Placement& where, std::string summary) {
   OpenFinding& finding = findings.emplace_back();
   finding.type = &type;
@@ -135,6 +144,19 @@ const EventRun& Examination::derive(const Boot& boot, Event event, std::vector<B
   return run;
 }
 
+Events Examination::events_of(const Boot& boot, std::initializer_list<EventKind> kinds) const {
+  const auto [index, is_new] = by_kind_.try_emplace(&boot);
+  if (is_new) {
+    for (const EventRun& run : boot.events) index->second[run.event.kind].push_back(&run);
+  }
+  Events found;
+  for (const EventKind kind : kinds) {
+    const Events& more = index->second[kind];
+    std::ranges::inplace_merge(found, found.insert(found.end(), more.begin(), more.end()));
+  }
+  return found;
+}
+
 Placement Examination::place(const Boot& boot, const EventRun& event) const {
   const auto vendor_id = gpu_vendor_of_driver(event.event.driver);
   if (event.event.driver == "thunderbolt" &&
@@ -163,13 +185,11 @@ Placement Examination::place(const Boot& boot, const EventRun& event) const {
   return placement;
 }
 
-std::vector<EventGroup> Examination::group(const Boot& boot,
-                                           const std::function<bool(const EventRun&)>& wanted) const {
+std::vector<EventGroup> Examination::group_by_place(const Boot& boot, const Events& events) const {
   constexpr size_t kMostGroups = 300;
   std::vector<EventGroup> groups;
-  for (const EventRun& event : boot.events) {
-    if (!wanted(event)) continue;
-    const Placement where = place(boot, event);
+  for (const EventRun* event : events) {
+    const Placement where = place(boot, *event);
     auto known = std::find_if(groups.begin(), groups.end(), [&](const EventGroup& other) {
       return other.where.devices == where.devices && other.where.matters() == where.matters();
     });
@@ -181,23 +201,30 @@ std::vector<EventGroup> Examination::group(const Boot& boot,
       known = groups.insert(known, {where, {}});
     }
     known->where.scope = std::min(known->where.scope, where.scope);
-    known->events.push_back(&event);
+    known->events.push_back(event);
   }
   return groups;
 }
 
+std::vector<EventGroup> Examination::group(const Boot& boot,
+                                           const std::function<bool(const EventRun&)>& wanted) const {
+  Events events;
+  for (const EventRun& event : boot.events) {
+    if (wanted(event)) events.push_back(&event);
+  }
+  return group_by_place(boot, events);
+}
+
 std::vector<EventGroup> Examination::group(const Boot& boot, std::initializer_list<EventKind> kinds) const {
-  return group(boot, [&](const EventRun& event) { return is_among(event.event.kind, kinds); });
+  return group_by_place(boot, events_of(boot, kinds));
 }
 
 const EventRun* Examination::find_after(const Boot& boot, const EventGroup& group,
                                         std::initializer_list<EventKind> kinds) const {
   const int64_t end = group.last().order;
   const EventRun* found = nullptr;
-  for (const EventRun& event : boot.events) {
-    if (event.last.order > end && is_among(event.event.kind, kinds) &&
-        place(boot, event).overlaps(group.where))
-      found = &event;
+  for (const EventRun* event : events_of(boot, kinds)) {
+    if (event->last.order > end && place(boot, *event).overlaps(group.where)) found = event;
   }
   return found;
 }

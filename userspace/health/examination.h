@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -51,11 +52,11 @@ struct EventGroup {
 
 class Examination {
  public:
-  Examination(const History& machine, std::optional<PciAddress> only)
-      : history(machine), subjects(machine, only) {}
+  Examination(const History& machine, std::optional<PciAddress> only);
 
   const History& history;
   const Subjects subjects;
+  const bool decodes_above_4g;  // The host gives PCI devices such addresses.
   std::deque<OpenFinding> findings;
   bool has_old_faults = false;  // They are listed as information.
 
@@ -70,6 +71,9 @@ class Examination {
   // An event that a rule has worked out from readings. It is placed among the boot's own by its times.
   const EventRun& derive(const Boot& boot, Event event, std::vector<Burst> bursts, const Evidence& first,
                          const Evidence& last);
+
+  // In the boot's order. The time that this takes does not grow with its other events.
+  Events events_of(const Boot& boot, std::initializer_list<EventKind> kinds) const;
 
   Placement place(const Boot& boot, const EventRun& event) const;
   std::vector<EventGroup> group(const Boot& boot, const std::function<bool(const EventRun&)>& wanted) const;
@@ -86,7 +90,10 @@ class Examination {
   std::string noun(const Placement& where) const;
 
  private:
+  std::vector<EventGroup> group_by_place(const Boot& boot, const Events& events) const;
+
   std::deque<EventRun> derived_;
+  mutable std::map<const Boot*, std::map<EventKind, Events>> by_kind_;
 };
 
 // OpenFinding::variant, for a finding about one link.

@@ -105,12 +105,7 @@ class RemedyChooser {
         (platform_.firmware_keeps_aspm && !has_kernel_parameter(platform_, "pcie_aspm=force")) ||
         has_kernel_parameter(platform_, "pcie_aspm=off");
     note(fixed ? when::kAspmFixed : when::kAspmOn, aspm);
-    const bool above_4g =
-        platform_.decodes_above_4g || std::ranges::any_of(exam_.history.devices, [](const auto& entry) {
-          return std::ranges::any_of(entry.second.bars,
-                                     [](const Bar& bar) { return bar.address > UINT32_MAX; });
-        });
-    note(when::kAbove4gSettled, above_4g || has(when::kNoOwnMenu));
+    note(when::kAbove4gSettled, exam_.decodes_above_4g || has(when::kNoOwnMenu));
     note(when::kNoModeset, has_kernel_parameter(platform_, "nomodeset") && !has(when::kNvidia));
     if (device_ == nullptr) return;
     note(when::kKeptAwake, device_->kept_awake);

@@ -71,10 +71,9 @@ Placement Subjects::place(PciAddress address) const {
   Placement& placement = known->second;
   if (!added) return placement;
   for (const Path& path : paths_) {
-    const PciDevice* subject = history_.find(path.device);
+    const PciDevice* in_slot = path.device.slot() == address.slot() ? history_.find(path.device) : nullptr;
     // The functions of a card share its link. The ports of a chipset or switch do not.
-    const bool same_card = path.device.slot() == address.slot() && subject != nullptr &&
-                           !is_bridge(*subject) && (address.bus != 0 || is_gpu(*subject));
+    const bool same_card = in_slot != nullptr && !is_bridge(*in_slot) && (address.bus != 0 || is_gpu(*in_slot));
     if (path.device == address || same_card ||
         std::find(path.bridges.begin(), path.bridges.end(), address) != path.bridges.end())
       placement.devices.push_back(path.device);

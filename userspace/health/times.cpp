@@ -47,12 +47,11 @@ Course course_of_loss(const Examination& exam, const OpenFinding& finding) {
   return came_back || seen_again ? Course::kStopped : Course::kUnknown;
 }
 
-void note_resume_before(OpenFinding& finding, int64_t time_ns) {
+void note_resume_before(const Examination& exam, OpenFinding& finding, int64_t time_ns) {
   if (finding.circumstances.contains(when::kAfterSleepOrReset)) return;
   std::optional<int64_t> resumed_ns;
-  for (const EventRun& run : finding.boot->events) {
-    if (run.event.kind == kResumed && run.last.time_ns <= time_ns)
-      resumed_ns = std::max(resumed_ns, run.last.time_ns);
+  for (const EventRun* run : exam.events_of(*finding.boot, {kResumed})) {
+    if (run->last.time_ns <= time_ns) resumed_ns = std::max(resumed_ns, run->last.time_ns);
   }
   if (resumed_ns && time_ns - *resumed_ns <= kAfterRestartNs)
     finding.summary += fmt::format(" It began {:.0f} s after the machine resumed from a suspend.",
@@ -164,7 +163,7 @@ void date_finding(const Examination& exam, OpenFinding& finding) {
   if (has_own_times && last_ns != last.last.time_ns) finding.last_seen = clock_time(boot, last_ns);
   finding.seen_once = last_ns - times.front().first_ns < kSecond;
   if (finding.cause == nullptr && finding.severity > Severity::kInfo)
-    note_resume_before(finding, times.front().first_ns);
+    note_resume_before(exam, finding, times.front().first_ns);
   if (!boot.end_ns || finding.type->ending != Ending::kQuiet) return;
   finding.quiet_ns = std::max<int64_t>(*boot.end_ns - last_ns, 0);
   finding.course = course_of_quiet(times, *finding.quiet_ns);

@@ -29,6 +29,7 @@ std::optional<PciAddress> nearest_bridge_above(const History& history, PciAddres
   if (device != nullptr && can_be_above(device->parent, address)) return device->parent;
   const PciDevice* nearest = nullptr;
   for (const auto& [bridge_address, bridge] : history.devices) {
+    if (bridge_address >= PciAddress{address.domain, address.bus}) break;
     if (!leads_to(bridge, address)) continue;
     // A log may remember another boot's numbering, so a bridge that is listed now wins a tie.
     if (nearest == nullptr ||

@@ -1,5 +1,6 @@
 #include "machine/xid.h"
 
+#include <algorithm>
 #include <array>
 
 namespace gpudiag {
@@ -125,9 +126,9 @@ constexpr auto kXids = std::to_array<XidMeaning>({
 }  // namespace
 
 XidMeaning xid_meaning(int code) {
-  for (const XidMeaning& known : kXids) {
-    if (code >= known.first_code && code <= known.last_code) return known;
-  }
+  static_assert(std::ranges::is_sorted(kXids, {}, &XidMeaning::last_code));
+  const auto* known = std::ranges::lower_bound(kXids, code, {}, &XidMeaning::last_code);
+  if (known != std::end(kXids) && code >= known->first_code) return *known;
   return {code, code, XidClass::kOther, "a code that gpudiag does not know; NVIDIA's Xid catalogue lists it"};
 }
 

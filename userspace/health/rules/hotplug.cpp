@@ -252,17 +252,15 @@ class IncidentJudge {
 
   bool is_early_in_boot() const {
     if (boot_.times_are_uptime && start_.time_ns < kEarlyBootNs) return true;
-    return std::any_of(boot_.events.begin(), boot_.events.end(), [&](const EventRun& logged) {
-      return is_among(logged.event.kind, {kThunderboltStarted, kBoot}) && logged.first.order < start_.order &&
-             logged.first.time_ns && are_close(logged.first, start_, kIncidentSpan);
+    return std::ranges::any_of(exam_.events_of(boot_, {kThunderboltStarted, kBoot}), [&](const EventRun* logged) {
+      return logged->first.order < start_.order && logged->first.time_ns && are_close(logged->first, start_, kIncidentSpan);
     });
   }
 
   bool happened(std::initializer_list<EventKind> kinds, const Placement& where, bool after) const {
-    return std::any_of(boot_.events.begin(), boot_.events.end(), [&](const EventRun& logged) {
-      return is_among(logged.event.kind, kinds) &&
-             (after ? logged.last.order > start_.order : logged.first.order < start_.order) &&
-             concerns(logged, where);
+    return std::ranges::any_of(exam_.events_of(boot_, kinds), [&](const EventRun* logged) {
+      return (after ? logged->last.order > start_.order : logged->first.order < start_.order) &&
+             concerns(*logged, where);
     });
   }
 
@@ -291,25 +289,21 @@ class IncidentJudge {
 
   void note(const FindingType& type, const EventRun& logged, const Placement& where) {
     const std::string_view harmless_because = why_harmless(logged, where);
-    auto tally = std::find_if(tallies_.begin(), tallies_.end(), [&](const Tally& other) {
-      return other.type == &type && other.harmless_because == harmless_because &&
-             other.group.where.devices == where.devices && other.group.where.matters() == where.matters();
-    });
-    if (tally == tallies_.end()) tally = tallies_.insert(tally, {&type, harmless_because, {where, {}}});
+    Tally*& tally = tally_of_[{&type, harmless_because, where.devices, where.matters()}];
+    if (tally == nullptr) tally = &tallies_.emplace_back(Tally{&type, harmless_because, {where, {}}});
     tally->group.where.scope = std::min(tally->group.where.scope, where.scope);
     tally->group.events.push_back(&logged);
     if (std::exchange(tally->last_incident, incident_number_) != incident_number_)
       tally->incidents += logged.count;
     tally->at_host_reset = tally->at_host_reset ||
                            (where.matters() && victims_.devices.empty() && is_early_in_boot() &&
-                            std::any_of(boot_.events.begin(), boot_.events.end(), [](const EventRun& other) {
-                              return other.event.kind == kThunderboltStarted;
-                            }));
+                            !exam_.events_of(boot_, {kThunderboltStarted}).empty());
   }
 
   Examination& exam_;
   const Boot& boot_;
-  std::vector<Tally> tallies_;
+  std::deque<Tally> tallies_;
+  std::map<std::tuple<const FindingType*, std::string_view, std::vector<PciAddress>, bool>, Tally*> tally_of_;
   int incident_number_ = 0;
   Moment start_;
   Placement victims_;

@@ -118,20 +118,20 @@ constexpr int kFewestLaptopLanes = 4;
 std::string rate_text(int generation) { return fmt::format("{:g} GT/s", rate_of_generation(generation)); }
 
 // The latest such message of the present boot.
-const EventRun* find_latest(const History& history, const std::function<bool(const Event&)>& wanted) {
+const EventRun* find_latest(const Examination& exam, std::initializer_list<EventKind> kinds, std::optional<PciAddress> device) {
   const EventRun* found = nullptr;
-  for (const Boot& boot : history.boots) {
-    for (size_t i = 0; boot.age == 0 && i < boot.events.size(); ++i) {
-      if (wanted(boot.events[i].event)) found = &boot.events[i];
+  for (const Boot& boot : exam.history.boots) {
+    if (boot.age != 0) continue;
+    for (const EventRun* run : exam.events_of(boot, kinds)) {
+      if (run->event.device == device) found = run;
     }
   }
   return found;
 }
 
 // The kernel's note, at enumeration, of the slowest link above a device.
-const EventRun* find_bandwidth_note(const History& history, PciAddress device) {
-  return find_latest(
-      history, [&](const Event& event) { return event.kind == kBandwidthLimit && event.device == device; });
+const EventRun* find_bandwidth_note(const Examination& exam, PciAddress device) {
+  return find_latest(exam, {kBandwidthLimit}, device);
 }
 
 class LinkJudge {
@@ -147,7 +147,7 @@ class LinkJudge {
         load_(load_of(exam.history, path.device)) {
     const auto status = exam.history.gpus.find(path.device);
     if (status != exam.history.gpus.end() && into_card_) status_ = &status->second;
-    note_ = find_bandwidth_note(exam.history, path.device);
+    note_ = find_bandwidth_note(exam, path.device);
     if (note_ != nullptr && note_->event.other != hop_.port) note_ = nullptr;
   }
 
@@ -232,9 +232,7 @@ class LinkJudge {
   }
 
   const EventRun* find_failed_retraining() const {
-    const EventRun* last = find_latest(exam_.history, [&](const Event& event) {
-      return is_among(event.kind, {kRetrainFailed, kRetrainRestored}) && event.device == hop_.port;
-    });
+    const EventRun* last = find_latest(exam_, {kRetrainFailed, kRetrainRestored}, hop_.port);
     return last != nullptr && last->event.kind == kRetrainFailed ? last : nullptr;
   }
 
@@ -335,7 +333,7 @@ class LinkJudge {
 void check_nominal_links(Examination& exam, const Path& path) {
   const PciDevice& subject = *exam.history.find(path.device);
   if (is_gpu(subject) && !is_discrete_gpu(subject)) return;
-  const EventRun* note = find_bandwidth_note(exam.history, path.device);
+  const EventRun* note = find_bandwidth_note(exam, path.device);
   if (note != nullptr && note->event.code != 1) note = nullptr;
   for (const Hop& hop : path.hops) {
     const bool noted = note != nullptr && note->event.other == hop.port;
