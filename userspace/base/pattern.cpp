@@ -64,7 +64,7 @@ bool match_from(std::string_view text, std::string_view pattern, size_t index, M
 
 }  // namespace
 
-int Match::number(size_t index) const {
+GPUDIAG_PER_LINE int Match::number(size_t index) const {
   return parse_int<int>(text(index)).value_or(std::numeric_limits<int>::max());
 }
 
@@ -78,14 +78,9 @@ double Match::real(size_t index) const {
   return value;
 }
 
-std::optional<Match> match_start(std::string_view text, std::string_view pattern) {
-  if (text.empty() || (pattern[0] != '%' && pattern[0] != ' ' && pattern[0] != text[0])) return std::nullopt;
-  // Most tries fail at once, and are not worth setting a Match up for.
-  const bool starts_with_word =
-      pattern.size() > 1 && pattern[0] != '%' && pattern[0] != ' ' && pattern[1] != '%' && pattern[1] != ' ';
-  if (starts_with_word && (text.size() < 2 || text[1] != pattern[1])) return std::nullopt;
-  Match match;
-  if (!match_from(text, pattern, 0, match)) return std::nullopt;
+std::optional<Match> match_each_character(std::string_view text, std::string_view pattern) {
+  std::optional<Match> match(std::in_place);
+  if (!match_from(text, pattern, 0, *match)) match.reset();
   return match;
 }
 

@@ -23,8 +23,19 @@ struct Match {
   double real(size_t index) const;
 };
 
+// The part of match_start that is not inline.
+std::optional<Match> match_each_character(std::string_view text, std::string_view pattern);
+
 // Matches at the start of `text`.
-std::optional<Match> match_start(std::string_view text, std::string_view pattern);
+inline std::optional<Match> match_start(std::string_view text, std::string_view pattern) {
+  // Most tries fail at the first or second character, and are not worth a call.
+  const auto is_literal = [&](size_t at) {
+    return at < pattern.size() && pattern[at] != '%' && pattern[at] != ' ';
+  };
+  if (text.empty() || (is_literal(0) && text[0] != pattern[0])) return std::nullopt;
+  if (is_literal(0) && is_literal(1) && (text.size() < 2 || text[1] != pattern[1])) return std::nullopt;
+  return match_each_character(text, pattern);
+}
 
 // Finds the first match. The pattern must begin with literal text.
 std::optional<Match> match_anywhere(std::string_view text, std::string_view pattern);

@@ -8,9 +8,19 @@
 #include <string_view>
 #include <vector>
 
+// For a function that every line of a log goes through. Unless all that it calls is inlined, GCC makes each
+// comparison with a literal into calls to strlen and memcmp.
+#define GPUDIAG_PER_LINE [[gnu::flatten]]
+
 namespace gpudiag {
 
-std::string_view trim(std::string_view text);
+inline std::string_view trim(std::string_view text) {
+  const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 

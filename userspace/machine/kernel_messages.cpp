@@ -211,7 +211,7 @@ bool classify_other_words(std::string_view text, std::optional<int> level, Event
   return event.device && gpu_vendor_of_driver(event.driver);
 }
 
-bool classify_message(std::string_view text, std::optional<int> level, Event& event) {
+GPUDIAG_PER_LINE bool classify_message(std::string_view text, std::optional<int> level, Event& event) {
   if (text.starts_with("NVRM:")) {
     text = trim(text.substr(5));
     return classify_nvidia_message(text, event) || classify_other_words(text, level, event);
@@ -244,16 +244,16 @@ bool classify_message(std::string_view text, std::optional<int> level, Event& ev
          classify_other_words(text, level, event);
 }
 
-std::optional<Event> event_of_message(std::string_view text, std::optional<int> level) {
-  Event event;
-  if (!classify_message(text, level, event)) return std::nullopt;
+bool fill_event(std::string_view text, std::optional<int> level, Event& event) {
+  event = {};
+  if (!classify_message(text, level, event)) return false;
   event.text = text;
   event.category = category_of_message(event);
   event.background = event_family(event.kind).empty();
   event.fault =
       !event.background && !is_among(event.kind, {Kind::kLinkUp, Kind::kRouterFound, Kind::kResetSucceeded,
                                                   Kind::kEjectRequested, Kind::kSuspended, Kind::kResumed});
-  return event;
+  return true;
 }
 
 }  // namespace
@@ -271,6 +271,12 @@ bool classify_by_form(std::string_view text, std::span<const MessageForm> forms,
 }
 
 std::optional<Event> classify_kernel_message(std::string_view message, std::optional<int> level) {
+  Event event;
+  if (!classify_kernel_message(message, level, event)) return std::nullopt;
+  return event;
+}
+
+bool classify_kernel_message(std::string_view message, std::optional<int> level, Event& event) {
   constexpr size_t kLongestMessage = 2048;  // The kernel's own limit is half of this.
   const std::string_view text = trim(message.substr(0, kLongestMessage));
   // A flood is a few messages over and over, so each is remembered from its second time on.
@@ -283,10 +289,14 @@ std::optional<Event> classify_kernel_message(std::string_view message, std::opti
   thread_local std::array<Remembered, 64> memory;
   const size_t hash = std::hash<std::string_view>()(text);
   Remembered& slot = memory.at(hash % memory.size());
-  if (slot.text == text && slot.level == level) return slot.event;
-  std::optional<Event> event = event_of_message(text, level);
-  if (std::exchange(slot.last_hash, hash) == hash) slot = {hash, std::string(text), level, event};
-  return event;
+  if (slot.text == text && slot.level == level) {
+    if (slot.event) event = *slot.event;
+    return slot.event.has_value();
+  }
+  const bool is_event = fill_event(text, level, event);
+  if (std::exchange(slot.last_hash, hash) == hash)
+    slot = {hash, std::string(text), level, is_event ? std::optional(event) : std::nullopt};
+  return is_event;
 }
 
 std::string_view event_family(EventKind kind) {

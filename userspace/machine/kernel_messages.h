@@ -8,6 +8,8 @@ namespace gpudiag {
 // `message` is one line without its timestamp or other prefix. Most messages are no event.
 // `level` is its priority, from 0 (emergency) to 7 (debug), if the log has that.
 std::optional<Event> classify_kernel_message(std::string_view message, std::optional<int> level = {});
+// The same into `event`, whose strings keep their memory. It means nothing if the result is false.
+bool classify_kernel_message(std::string_view message, std::optional<int> level, Event& event);
 
 // For the kinds that belong on a timeline of trouble, their family: "xid", "aer", "dpc", "hotplug", "link",
 // "power", "thunderbolt", "iommu", "dma", "reset" or "gpu". Empty for routine kinds, and for the further

@@ -59,7 +59,7 @@ bool is_optional_firmware(std::string_view file) {
 
 }  // namespace
 
-bool classify_nvidia_message(std::string_view text, Event& event) {
+GPUDIAG_PER_LINE bool classify_nvidia_message(std::string_view text, Event& event) {
   static constexpr auto kForms = std::to_array<MessageForm>({
       {"fallen off the bus", Kind::kGpuLost},
       {"NV_ERR_GPU_IS_LOST", Kind::kGpuUnanswering},

@@ -195,7 +195,7 @@ bool classify_tunnel(std::string_view text, Event& event) {
 
 }  // namespace
 
-bool classify_pci_message(std::string_view text, Event& event) {
+GPUDIAG_PER_LINE bool classify_pci_message(std::string_view text, Event& event) {
   static constexpr auto kForms = std::to_array<MessageForm>({
       {"can't recover (no error_detected", Kind::kAerNoRecovery},
       {"device has no AER-aware driver", Kind::kAerNoRecovery},

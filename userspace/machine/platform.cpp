@@ -35,7 +35,7 @@ std::string parameter_name(std::string_view setting) {
 
 }  // namespace
 
-bool learn_platform(std::string_view message, Platform& platform) {
+GPUDIAG_PER_LINE bool learn_platform(std::string_view message, Platform& platform) {
   if (learn_setting(message, platform)) return true;
   if (message.starts_with("DMI: ") || message.starts_with("Hardware name: ")) {
     learn_model(message, platform);

@@ -10,7 +10,7 @@ std::string PciAddress::str() const {
   return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, device, function);
 }
 
-std::optional<PciAddress> parse_pci_address(std::string_view text) {
+GPUDIAG_PER_LINE std::optional<PciAddress> parse_pci_address(std::string_view text) {
   PciAddress address;
   const bool has_function = text.size() > 2 && text[text.size() - 2] == '.';
   if (has_function) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "base/units.h"
 
 namespace gpudiag {
@@ -52,6 +53,16 @@ bool detail_distinguishes(Kind kind) {
 
 }  // namespace
 
+size_t BootRecorder::KeyHash::operator()(const Key& key) const {
+  const PciAddress device = key.device.value_or(kUnknownAddress);
+  size_t hash = key.detail.empty() ? 0 : std::hash<std::string>()(key.detail);
+  for (const size_t part :
+       {static_cast<size_t>(key.kind), static_cast<size_t>(key.code), size_t{device.domain},
+        static_cast<size_t>(device.bus << 8 | device.device << 3 | device.function)})
+    hash = hash * 1'000'003 + part;
+  return hash;
+}
+
 bool BootRecorder::seen_before(const Series& series, int64_t time_ns) const {
   return std::any_of(series.runs.begin(), series.runs.end(), [&](size_t index) {
     return events_[index].first.time_ns <= time_ns && events_[index].last.time_ns >= time_ns;
@@ -71,13 +82,17 @@ int64_t BootRecorder::count_last_minute(Series& series, const Occurrence& occurr
   return series.last_minute_count += occurrence.count;
 }
 
-bool BootRecorder::add(const Event& event, const Line& line, const Occurrence& occurrence, bool may_grow) {
-  Key key{event.kind, event.device, event.code, detail_distinguishes(event.kind) ? event.detail : ""};
+GPUDIAG_PER_LINE bool BootRecorder::add(const Event& event, const Line& line, const Occurrence& occurrence,
+                                        bool may_grow) {
+  key_.kind = event.kind;
+  key_.device = event.device;
+  key_.code = event.kind == Kind::kSwiotlbFull ? 0 : event.code;
+  key_.detail.clear();
+  if (detail_distinguishes(event.kind)) key_.detail = event.detail;
   // The lines of details that follow a fatal SXid have its code, and do not say that it was fatal.
-  if (event.kind == Kind::kSwitchXid && event.value == 1) std::get<std::string>(key) = "fatal";
-  if (event.kind == Kind::kSwiotlbFull) std::get<int>(key) = 0;
-  if (!may_grow && !series_.contains(key)) return false;
-  Series& series = series_[std::move(key)];
+  if (event.kind == Kind::kSwitchXid && event.value == 1) key_.detail = "fatal";
+  if (!may_grow && !series_.contains(key_)) return false;
+  Series& series = series_[key_];
   const Moment now{++order_, occurrence.time_ns};
   if (disordered_ && now.time_ns && seen_before(series, *now.time_ns)) return true;
   const int64_t recent = count_last_minute(series, occurrence);

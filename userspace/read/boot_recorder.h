@@ -2,8 +2,7 @@
 #pragma once
 
 #include <deque>
-#include <map>
-#include <tuple>
+#include <unordered_map>
 
 #include "model/history.h"
 #include "read/line.h"
@@ -28,7 +27,19 @@ class BootRecorder {
   std::vector<EventRun> finish();
 
  private:
-  using Key = std::tuple<EventKind, std::optional<PciAddress>, int, std::string>;
+  // What the events of a series share.
+  struct Key {
+    EventKind kind = EventKind::kRoutine;
+    std::optional<PciAddress> device;
+    int code = 0;
+    std::string detail;
+
+    bool operator==(const Key&) const = default;
+  };
+
+  struct KeyHash {
+    size_t operator()(const Key& key) const;
+  };
 
   struct Series {
     std::vector<size_t> runs;                             // Into events_.
@@ -40,7 +51,8 @@ class BootRecorder {
   static int64_t count_last_minute(Series& series, const Occurrence& occurrence);
 
   std::vector<EventRun> events_;
-  std::map<Key, Series> series_;
+  std::unordered_map<Key, Series, KeyHash> series_;
+  Key key_;  // A member, so that looking a series up does not allocate.
   int64_t order_ = 0;
   bool disordered_ = false;
 };

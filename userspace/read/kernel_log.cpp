@@ -234,8 +234,8 @@ void KernelLogReader::advance_clock(LogLine log) {
   after_command_ = after_prose_ = after_reboot_ = false;
 }
 
-bool KernelLogReader::read(const Line& line, const LogLine& log) {
-  if (!log.from_kernel && !classify_kernel_message(log.message, log.level)) {
+GPUDIAG_PER_LINE bool KernelLogReader::read(const Line& line, const LogLine& log) {
+  if (!log.from_kernel && !classify_kernel_message(log.message, log.level, latest_event_)) {
     learn_driver_from_message(log.message, line, log_age_ == 0 ? devices_ : older_devices_);
     return false;
   }
@@ -306,28 +306,28 @@ void KernelLogReader::add_watched(const Event& event, const Line& line, int64_t 
 void KernelLogReader::read_message(std::string_view message, const Line& line, const LogLine& log) {
   DeviceMap& devices = log_age_ == 0 ? devices_ : older_devices_;
   cursor_.firmware_record.read(message, line, devices);
-  auto event = classify_kernel_message(message, log.level);
-  if (!event) {
+  Event& event = latest_event_;
+  if (!classify_kernel_message(message, log.level, event)) {
     learn_driver_from_message(message, line, devices);
     return;
   }
-  learn_devices_from_event(*event, line, devices);
-  if (event->kind == Kind::kDriverNoise) ++noise_lines_;
-  if (is_among(event->kind, {Kind::kDriverLoaded, Kind::kDriverUnloaded}))
-    cursor_.nvidia_loaded = event->kind == Kind::kDriverLoaded;
-  if (event->kind == Kind::kHypervisor) virtual_machine_ = true;
-  if (event->kind == Kind::kSuppressed && event->detail.starts_with("aer_")) {
-    cursor_.suppressed += static_cast<int64_t>(event->value);
+  learn_devices_from_event(event, line, devices);
+  if (event.kind == Kind::kDriverNoise) ++noise_lines_;
+  if (is_among(event.kind, {Kind::kDriverLoaded, Kind::kDriverUnloaded}))
+    cursor_.nvidia_loaded = event.kind == Kind::kDriverLoaded;
+  if (event.kind == Kind::kHypervisor) virtual_machine_ = true;
+  if (event.kind == Kind::kSuppressed && event.detail.starts_with("aer_")) {
+    cursor_.suppressed += static_cast<int64_t>(event.value);
     if (cursor_.last_corrected)
       record(*cursor_.last_corrected, line, cursor_.when, std::exchange(cursor_.suppressed, 0));
   }
-  if (!complete(*event, line) || !worth_keeping(*event)) return;
+  if (!complete(event, line) || !worth_keeping(event)) return;
   int64_t count = log.repeats;
-  if (is_corrected_record(*event)) {
+  if (is_corrected_record(event)) {
     cursor_.last_corrected = event;
     count += std::exchange(cursor_.suppressed, 0);
   }
-  record(*event, line, cursor_.when, count);
+  record(event, line, cursor_.when, count);
 }
 
 // Adds what only the lines before can tell. Returns false if the event means nothing without that.

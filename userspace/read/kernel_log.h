@@ -81,6 +81,7 @@ class KernelLogReader {
   };
 
   Cursor cursor_;
+  Event latest_event_;  // A member, so that no line allocates.
   std::deque<Boot> boots_;
   size_t boots_in_log_ = 0;
   int log_age_ = 0;

@@ -149,7 +149,7 @@ void LineSplitter::hold(std::string_view part) {
   partial_ += part.substr(0, kMaxDoctorLineBytes + 1 - partial_.size());
 }
 
-void LineSplitter::emit(std::string_view text) {
+GPUDIAG_PER_LINE void LineSplitter::emit(std::string_view text) {
   if (text.size() > kMaxDoctorLineBytes) {
     ++cut_lines_;
     text = text.substr(0, kMaxDoctorLineBytes);

@@ -61,7 +61,7 @@ bool LineJoiner::continues(const Line& line) const {
   return last_part_bytes_ + 1 + first_word > kNarrowestWrap && !starts_other_output(line.text);
 }
 
-void LineJoiner::feed(const Line& line) {
+GPUDIAG_PER_LINE void LineJoiner::feed(const Line& line) {
   if (!text_.empty() && continues(line)) {
     if (last_part_bytes_ != kTerminalColumns || line.indent > 0) text_ += ' ';
     text_ += line.text;

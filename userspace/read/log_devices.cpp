@@ -1,5 +1,7 @@
 #include "read/log_devices.h"
 
+#include <algorithm>
+
 #include "base/pattern.h"
 #include "base/text.h"
 #include "machine/kernel_messages.h"
@@ -13,18 +15,19 @@ using Kind = EventKind;
 
 // Null once there are too many.
 PciDevice* logged_device(DeviceMap& devices, PciAddress address) {
-  if (devices.size() >= kMaxRecords && !devices.contains(address)) return nullptr;
-  PciDevice& device = devices[address];
-  device.address = address;
-  return &device;
+  auto place = devices.lower_bound(address);
+  if (place == devices.end() || place->first != address) {
+    if (devices.size() >= kMaxRecords) return nullptr;
+    place = devices.emplace_hint(place, address, PciDevice{address});
+  }
+  return &place->second;
 }
 
 void learn_driver(std::string_view driver, PciAddress address, const Line& line, DeviceMap& devices) {
   // These speak for devices of every kind.
-  for (const std::string_view neutral :
-       {"pci", "pci_bus", "vfio-pci", "vfio_pci", "pci-stub", "pciback", "nvidiafb", "vgaarb:"}) {
-    if (driver == neutral) return;
-  }
+  constexpr std::string_view kNeutral[] = {"pci",      "pci_bus", "vfio-pci", "vfio_pci",
+                                           "pci-stub", "pciback", "nvidiafb", "vgaarb:"};
+  if (std::ranges::find(kNeutral, driver) != std::end(kNeutral)) return;
   PciDevice* device = logged_device(devices, address);
   if (device == nullptr || device->class_code) return;
   device->evidence[PciFact::kIdentity] = line.evidence();
@@ -73,7 +76,7 @@ void learn_path(std::string_view path, DeviceMap& devices) {
 
 }  // namespace
 
-void learn_devices_from_event(const Event& event, const Line& line, DeviceMap& devices) {
+GPUDIAG_PER_LINE void learn_devices_from_event(const Event& event, const Line& line, DeviceMap& devices) {
   if (event.kind == Kind::kDevicePath) learn_path(event.detail, devices);
   if (!event.device || event.kind == Kind::kBusReleased) return;
   if (!event.driver.empty()) {
@@ -97,7 +100,8 @@ void learn_devices_from_event(const Event& event, const Line& line, DeviceMap& d
   device->ancestor = event.other;
 }
 
-void learn_driver_from_message(std::string_view message, const Line& line, DeviceMap& devices) {
+GPUDIAG_PER_LINE void learn_driver_from_message(std::string_view message, const Line& line,
+                                                DeviceMap& devices) {
   const auto match = match_start(message, "%w %a");
   if (!match || !contains(match->text(1), ".") || match->text(1).size() < 12 || match->text(0).ends_with(':'))
     return;

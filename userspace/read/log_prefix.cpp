@@ -16,9 +16,12 @@ constexpr size_t kLongestPrefix = 160;
 
 // The digits after a decimal mark, as nanoseconds.
 int64_t fraction_ns(std::string_view digits) {
+  constexpr size_t kDigitsOfNs = 9;
   int64_t total = 0;
-  int64_t unit = kSecond;
-  for (size_t i = 0; i < digits.size() && is_digit(digits[i]); ++i) total += (digits[i] - '0') * (unit /= 10);
+  size_t count = 0;
+  for (; count < std::min(digits.size(), kDigitsOfNs) && is_digit(digits[count]); ++count)
+    total = total * 10 + (digits[count] - '0');
+  for (; count < kDigitsOfNs; ++count) total *= 10;
   return total;
 }
 
@@ -29,14 +32,17 @@ struct Seconds {
 
 // "12.345678" or "12,345678", up to a blank or the end.
 std::optional<Seconds> parse_seconds(std::string_view text) {
-  text = text.substr(0, text.find(' '));
   size_t mark = 0;
-  while (mark < text.size() && is_digit(text[mark])) ++mark;
-  if (mark == text.size() || (text[mark] != '.' && text[mark] != ',')) return std::nullopt;
-  const auto whole = parse_int<uint32_t>(text.substr(0, mark));
-  const std::string_view decimals = text.substr(mark + 1);
-  if (!whole || !std::all_of(decimals.begin(), decimals.end(), is_digit)) return std::nullopt;
-  return Seconds{*whole * kSecond + fraction_ns(decimals), decimals.size()};
+  int64_t whole = 0;
+  for (; mark < text.size() && is_digit(text[mark]); ++mark) {
+    whole = whole * 10 + (text[mark] - '0');
+    if (whole > UINT32_MAX) return std::nullopt;
+  }
+  if (mark == 0 || mark == text.size() || (text[mark] != '.' && text[mark] != ',')) return std::nullopt;
+  size_t end = mark + 1;
+  while (end < text.size() && is_digit(text[end])) ++end;
+  if (end < text.size() && text[end] != ' ') return std::nullopt;
+  return Seconds{whole * kSecond + fraction_ns(text.substr(mark + 1)), end - mark - 1};
 }
 
 // From 0, in English or another widely used language. A weekday comes first and may look like a month, as
@@ -119,6 +125,7 @@ bool take_bracket(LogLine& line) {
 // "Mar 11 09:14:02 host kernel: " and its like.
 bool take_syslog_header(LogLine& line) {
   const std::string_view head = line.message.substr(0, kLongestPrefix);
+  if (!contains(head, "kernel")) return false;
   size_t tag = head.find("kernel:");
   size_t tag_size = 7;
   if (tag == std::string_view::npos) {
@@ -169,6 +176,7 @@ std::optional<int> level_named(std::string_view name) {
 
 void take_leading_marks(LogLine& line) {
   std::string_view& text = line.message;
+  if (text.starts_with('[')) return;
   // What grep puts first: a file name or a line number.
   if (const size_t bracket = text.substr(0, text.substr(0, kLongestPrefix).find(' ')).find('[');
       bracket != std::string_view::npos && bracket > 1 &&
@@ -287,7 +295,7 @@ std::optional<int64_t> find_wall_time_ns(std::string_view text) {
   return std::nullopt;
 }
 
-LogLine parse_log_line(std::string_view text) {
+GPUDIAG_PER_LINE LogLine parse_log_line(std::string_view text) {
   LogLine line;
   line.message = text;
   take_leading_marks(line);

@@ -39,7 +39,7 @@ bool belongs_to_hypervisor(const PciDevice& device) {
 
 }  // namespace
 
-bool TextReader::read(const Line& line) {
+GPUDIAG_PER_LINE bool TextReader::read(const Line& line) {
   if (line.text.empty()) return false;
   if (read_manifest(line) || skip_installer_log(line)) return true;
   constexpr int64_t kHeadingLines = 20;
