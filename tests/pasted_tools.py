@@ -1,5 +1,9 @@
 """Builds the output of the tools, other than lspci and the kernel, that users paste for `gpudiag doctor`."""
 
+import itertools
+import json
+from typing import Optional
+
 SMI_FAILED = ("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. Make sure that the latest "
               "NVIDIA driver is installed and running.\n")
 KEY_REJECTED = "modprobe: ERROR: could not insert 'nvidia': Key was rejected by service\n"
@@ -67,3 +71,47 @@ def inxi(driver: str, rest: str = "bus-ID: 01:00.0 chip-ID: 10de:2204") -> str:
             f"  Device-2: NVIDIA GA102 [GeForce RTX 3090] vendor: Acme driver:\n    {driver} {rest}\n"
             "  Device-3: Acme Camera driver: N/A type: USB bus-ID: 3-6:7\n"
             "  Display: x11 server: X.Org driver: N/A\nAudio:\n  Device-1: NVIDIA driver: N/A bus-ID: 01:00.1\n")
+
+
+def smi_xml(*elements: str, generation: int = 4, bus: int = 1) -> str:
+    """`nvidia-smi -q -x` of a busy GPU."""
+    return ('<?xml version="1.0" ?>\n<nvidia_smi_log>\n' f'\t<gpu id="00000000:{bus:02X}:00.0">\n'
+            + "".join(f"\t\t{element}\n".replace("><", ">\n\t\t<") for element in [
+                *elements,
+                f"<pcie_gen><max_link_gen>4</max_link_gen><current_link_gen>{generation}</current_link_gen></pcie_gen>",
+                "<max_link_width>16x</max_link_width><current_link_width>16x</current_link_width>",
+                "<performance_state>P0</performance_state><gpu_util>99 %</gpu_util>"])
+            + "\t</gpu>\n</nvidia_smi_log>\n")
+
+
+def xml_ecc(volatile: int, aggregate: int) -> str:
+    return (f"<ecc_errors><volatile><dram_uncorrectable>{volatile}</dram_uncorrectable></volatile>"
+            f"<aggregate><dram_uncorrectable>{aggregate}</dram_uncorrectable></aggregate></ecc_errors>")
+
+
+def rocm_json(*replays: int, indent: Optional[int] = None) -> str:
+    cards = {f"card{index}": {"PCIe Replay Count": str(count), "PCI Bus": f"0000:{index + 1:02X}:00.0"}
+             for index, count in enumerate(replays)}
+    return json.dumps(cards | {"system": {"Driver version": "6.8.5"}}, indent=indent) + "\n"
+
+
+def amd_json(errors: int = 0, speed: int = 16) -> str:
+    """`amd-smi static --json` and then `amd-smi metric --json`, of a busy GPU."""
+    def rate(value: int) -> dict[str, object]:
+        return {"value": value, "unit": "GT/s"}
+
+    static = {"gpu": 0, "bus": {"bdf": "0000:01:00.0", "max_pcie_width": 16, "max_pcie_speed": rate(16)}}
+    metric = {"gpu": 0, "usage": {"gfx_activity": {"value": 99, "unit": "%"}, "vcn_activity": [0, "N/A"]},
+              "pcie": {"width": 16, "speed": rate(speed)}, "ecc": {"total_uncorrectable_count": errors}}
+    return json.dumps([static], indent=4) + "\n" + json.dumps({"gpu_data": [metric]}, indent=4) + "\n"
+
+
+def void_dkms(outcome: str, module: str = "nvidia-580.1.2", kernel: str = KERNEL, step: str = "Building") -> str:
+    return f"{step} DKMS module '{module}' for kernel-{kernel}... {outcome}\n"
+
+
+def pdsh(**outputs: str) -> str:
+    """The hosts' lines come mixed."""
+    rows = itertools.zip_longest(*([f"{host}: {line}\n" for line in text.splitlines()]
+                                   for host, text in outputs.items()), fillvalue="")
+    return "".join(line for row in rows for line in row)

@@ -34,10 +34,33 @@ def varied_line(number: int) -> str:
             f"pcieport {device}.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer"][number % 3]
 
 
-def log_of(message: Callable[[int], str], size_bytes: int) -> Iterator[bytes]:
+def routine_line(number: int) -> str:
+    """What a well machine logs, hardly ever twice."""
+    return [f"docker0: port {number % 90}(veth{number:07x}) entered forwarding state",
+            f"[UFW BLOCK] IN=eth0 OUT= SRC=192.0.2.{number % 250} DST=192.0.2.251 LEN=40 ID={number} PROTO=TCP",
+            f"usb 1-{number % 9}: new high-speed USB device number {number} using xhci_hcd",
+            f'audit: type=1400 audit({number}.120:7): apparmor="DENIED" operation="open" pid={number} comm="cupsd"',
+            f"nvme 0000:04:00.0: {number}/0/0 default/read/poll queues"][number % 5]
+
+
+def dmesg(message: Callable[[int], str]) -> Callable[[int], str]:
+    return lambda number: f"[{number / 100:12.6f}] {message(number)}"
+
+
+def journal_line(number: int) -> str:
+    """A whole journal, in which one line of four is the kernel's."""
+    second = number // 100
+    message = [f"kernel: {routine_line(number)}",
+               f"systemd[1]: Started session-{number}.scope - Session {number} of User alice.",
+               f"sshd[{number}]: Accepted publickey for alice from 192.0.2.{number % 250} port 50022 ssh2",
+               f'dockerd[812]: level=info msg="ignoring event" container={number:012x} topic=/tasks/delete'][number % 4]
+    return f"Mar {1 + second // 86400:02} {second // 3600 % 24:02}:{second // 60 % 60:02}:{second % 60:02} box {message}"
+
+
+def log_of(line: Callable[[int], str], size_bytes: int) -> Iterator[bytes]:
     number = 0
     while size_bytes > 0:
-        block = "".join(f"[{n / 100:12.6f}] {message(n)}\n" for n in range(number, number + 10_000)).encode()
+        block = "".join(f"{line(n)}\n" for n in range(number, number + 10_000)).encode()
         number += 10_000
         size_bytes -= len(block)
         yield block
@@ -69,9 +92,10 @@ def main() -> int:
         met &= measure("17.6 MB bug report", report, most_s=1)
     else:
         print("skipped the bug report: set GPUDIAG_CORPUS")
-    for title, message in (("storm", storm_line), ("varied faults", varied_line)):
+    for title, line in (("storm", dmesg(storm_line)), ("varied faults", dmesg(varied_line)),
+                        ("routine", dmesg(routine_line)), ("whole journal", journal_line)):
         with tempfile.NamedTemporaryFile() as log:
-            log.writelines(log_of(message, size_mb * 10**6))
+            log.writelines(log_of(line, size_mb * 10**6))
             log.flush()
             met &= measure(f"{size_mb} MB log, {title}", Path(log.name), most_s=6 * size_mb / 1000)
     return int(not met)

@@ -98,3 +98,19 @@ def test_the_text_opens_with_the_answer(gpudiag: Gpudiag) -> None:
 def test_the_driver_that_lets_go_names_the_unplugged_gpu(gpudiag: Gpudiag) -> None:
     answer = diagnose(gpudiag, log(READY, 900, UNPLUG, "amdgpu 0000:66:00.0: amdgpu: amdgpu: finishing device."))
     assert outline(answer)[0] == ("tb.disconnected", "warning", "0000:66:00.0", None)
+
+
+@pytest.mark.parametrize("later, expected", [
+    (f"{READY}\n", ["gpu.init-failed"]), (log(100.5, READY), ["gpu.init-failed"]), (log(160, READY), [])])
+def test_only_a_clearly_later_excerpt_shows_a_recovery(gpudiag: Gpudiag, later: str, expected: list[str]) -> None:
+    failure = log(f"nouveau: probe of {GPU} failed with error -2")
+    assert alarms(diagnose(gpudiag, f"{failure}\nThat is the error.\nAnd here it starts:\n{later}")) == expected
+
+
+@pytest.mark.parametrize("ready_first", [True, False])
+@pytest.mark.parametrize("back, expected", [([f"pcieport {PORT}: pciehp: Slot(1): Link Up"], []), ([], ["link.down"])])
+def test_the_processors_gpu_says_nothing_of_a_slot(gpudiag: Gpudiag, ready_first: bool, back: list[str],
+                                                   expected: list[str]) -> None:
+    ready = "[drm] Initialized i915 1.6.0 20230929 for 0000:00:02.0 on minor 1"
+    messages = [ready, DOWN] if ready_first else [DOWN, ready]
+    assert alarms(diagnose(gpudiag, log(5, BOOT, *messages, *back))) == expected

@@ -10,7 +10,8 @@ import pytest
 from doctor_inputs import BRIDGED, GPU, NVIDIA, READY, aer, alarms, diagnose, finding, log, lost, outline, slot
 from made_up_machine import XID_79, MadeUpMachine
 from pasted_tools import (DEAD, FABRIC_FAILED, KERNEL, KEY_REJECTED, NO_SWITCH, ROCM_DEAD, ROCM_WELL, SMI_FAILED, WELL,
-                          amd_metric, dcgm, dkms_build, inxi, lshw, matrix, qemu, rocm_table, smi_table)
+                          amd_json, amd_metric, dcgm, dkms_build, inxi, lshw, matrix, qemu, rocm_json, rocm_table,
+                          smi_table, smi_xml, void_dkms, xml_ecc)
 from support import Gpudiag
 
 SECOND = "0000:02:00.0"
@@ -21,6 +22,8 @@ LINK = "pcie.link.gen.current, pcie.link.gen.max, pstate, utilization.gpu [%]"
 HOT = "GPU 0 Thermal violations totaling 13.3 seconds started at 9.7 seconds into the test"
 VERBOSE = f"01:00.0 {NVIDIA}\n\tDeviceName: Onboard\n\tSubsystem: Acme Device 1\n"
 BOUND = "00:02.0 VGA compatible controller: Intel Corporation UHD\n\tKernel driver in use: i915\n"
+NO_NAME = "GPU[0]\t\t: get_name, Error when calling libdrm\nGPU[0]\t\t: Card Series: \t\tN/A\n"
+NO_AUTH = "amdgpu_device_initialize: amdgpu_get_auth (1) failed (-1)\n"
 
 # The input, its first alarm, that alarm's device, and words of its summary.
 FAULTS = {
@@ -35,6 +38,28 @@ FAULTS = {
     "build": (UNAME + dkms_build("nvidia"), "driver.load-failed", None, "could not build"),
     "headers": (f"Loading new amdgpu-6.8.5 DKMS files...\nError! Your kernel headers for kernel {KERNEL} cannot be "
                 "found at /lib/modules\n", "driver.load-failed", None, "headers"),
+    "Void": (void_dkms("FAILED!"), "driver.load-failed", None, "could not build the module nvidia."),
+    "Void installs": (void_dkms("done.") + void_dkms("FAILED!", step="Installing"), "driver.load-failed", None, "DKMS"),
+    "Void's hook": ("Building DKMS module: amdgpu-6.8.5... FAILED!\n", "driver.load-failed", None, "module amdgpu."),
+    "pacman": (f"==> WARNING: `dkms install --no-depmod nvidia/560.1 -k {KERNEL}' exited 10\n", "driver.load-failed",
+               None, "could not build"),
+    "DKMS's summary": (f"Autoinstall on {KERNEL} failed for module(s) zfs(10) nvidia(10).\n", "driver.load-failed",
+                       None, "module nvidia."),
+    "a report's summary": ("NVIDIA GPU Details     | Failed: No devices were found\n", "gpu.readings-failed", None,
+                           "finds no GPU"),
+    "libdrm": (NO_AUTH + NO_NAME, "gpu.readings-failed", None, "libdrm cannot open"),
+    "rocminfo": ("Unable to open /dev/kfd read-write: Permission denied\n", "gpu.readings-failed", None, "rocminfo"),
+    "a failed query": ("GPU[1]\t\t: get_temp_metric_edge, Error when calling libdrm\n", "gpu.readings-failed", None,
+                       "cannot read GPU 1"),
+    "XML link": (smi_xml(generation=1), "link.speed-degraded", GPU, "2.5"),
+    "XML on one line": (smi_xml(generation=1).replace("\n", ""), "link.speed-degraded", GPU, "2.5"),
+    "XML of two": (smi_xml() + smi_xml(xml_ecc(3, 9), bus=2), "gpu.memory-error", SECOND, "3 uncorrectable"),
+    "XML heat": (smi_xml("<clocks_throttle_reason_hw_thermal_slowdown>Active</clocks_throttle_reason_hw_thermal_"
+                         "slowdown>"), "gpu.hw-slowdown", GPU, "too hot"),
+    "XML lost": (smi_xml("<fan_speed>GPU is lost</fan_speed>"), "gpu.fell-off-bus", GPU, ""),
+    "rocm-smi JSON": (rocm_json(0, 90000), "link.errors", SECOND, "90,000"),
+    "JSON cut short": (rocm_json(90000, 0, indent=4)[:150], "link.errors", GPU, "90,000"),
+    "amd-smi JSON": (amd_json(errors=5), "gpu.memory-error", GPU, "5 uncorrectable"),
     "only added": ("nvidia/560.35.03: added\n", "driver.load-failed", None, "not installed"),
     "old kernel": (UNAME + "nvidia, 470.1, 5.4.0-1-generic, x86_64: installed\n", "driver.load-failed", None,
                    "not installed"),
@@ -120,6 +145,16 @@ HEALTHY = {
     "earlier boot": FABRIC_FAILED + "-- Boot 0123 --\n" + log(READY),
     "another module": slot() + KEY_REJECTED.replace("nvidia", "vboxdrv") + dkms_build("virtualbox"),
     "another kernel": UNAME + dkms_build("nvidia", "6.14.0-1-generic"),
+    "Void builds": void_dkms("FAILED!") + void_dkms("done."),
+    "Void's other module": slot() + void_dkms("FAILED!", "zfs-2.2.6"),
+    "Void's other kernel": UNAME + void_dkms("FAILED!", kernel="6.14.1_1"),
+    "no name": NO_NAME + rocm_table(ROCM_WELL),
+    "a sandboxed program": slot() + "Mar  1 08:00:01 box browser[4]: " + NO_AUTH,
+    "the X server's DRM": log(READY) + "Mar  1 08:00:01 box gdm-x-session[4]: (EE) [drm] Failed to open DRM device\n",
+    "XML": smi_xml(xml_ecc(0, 9)),
+    "XML with MIG": smi_xml(f"<mig_devices>{xml_ecc(1, 1)}</mig_devices>"),
+    "rocm-smi JSON": rocm_json(0, 0, indent=2),
+    "amd-smi JSON": amd_json(),
     "built later": dkms_build("nvidia") + f"nvidia/560.35.03, {KERNEL}, x86_64: installed\n",
     "an old version is left": UNAME + f"nvidia/535.1: added\nnvidia/560.35.03, {KERNEL}, x86_64: installed\n",
     "fan": smi_table("ERR!   31C    P8       ERR! / 150W"),
@@ -165,6 +200,27 @@ def test_a_look_alike_raises_no_alarm(gpudiag: Gpudiag, name: str) -> None:
 
 def test_one_failed_sensor_is_no_all_clear(gpudiag: Gpudiag) -> None:
     assert diagnose(gpudiag, HEALTHY["fan"])["verdict"].startswith("nvidia-smi reports a failure")
+
+
+def test_one_failed_query_of_rocm_smi_is_no_all_clear(gpudiag: Gpudiag) -> None:
+    assert diagnose(gpudiag, HEALTHY["no name"])["verdict"].startswith("rocm-smi reports a failure")
+
+
+@pytest.mark.parametrize("text, words", [(smi_xml(xml_ecc(3, 0)), "<dram_uncorrectable>3"),
+                                         (amd_json(errors=3), '"total_uncorrectable_count": 3')])
+def test_xml_and_json_are_quoted_with_their_line(gpudiag: Gpudiag, text: str, words: str) -> None:
+    evidence = finding(diagnose(gpudiag, text), "gpu.memory-error")["evidence"][0]
+    assert words in evidence["text"] and words in text.splitlines()[evidence["line"] - 1]
+
+
+def test_a_reading_with_a_unit_in_amd_smis_json(gpudiag: Gpudiag) -> None:
+    (path,) = gpudiag.json("topology", "-", input=amd_json(speed=5))["paths"]
+    assert (path["hops"][-1]["generation"], path["hops"][-1]["width"]) == (2, 16)
+
+
+@pytest.mark.parametrize("text", ['{\n  "name": "card0"\n}\n', "<html>\n<total>3 MiB</total>\n</html>\n"])
+def test_other_json_and_xml_is_not_recognised(gpudiag: Gpudiag, text: str) -> None:
+    assert "found no" in gpudiag("doctor", "-", input=text, status=2).stderr
 
 
 def test_another_driver_explains_a_module_that_took_no_gpu(gpudiag: Gpudiag) -> None:

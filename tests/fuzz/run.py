@@ -90,6 +90,8 @@ def seed_tools(folder: Path) -> None:
              tools.rocm_table(tools.ROCM_WELL, tools.ROCM_DEAD), tools.dcgm(("PCIe", "Fail"), ("Error", "GPU 0 x")),
              tools.qemu("group 1 is not viable"), tools.dkms_build("nvidia"), tools.lshw("display UNCLAIMED"),
              tools.inxi("N/A"), tools.SMI_FAILED + tools.KEY_REJECTED, tools.NO_SWITCH + tools.FABRIC_FAILED,
+             tools.smi_xml(tools.xml_ecc(1, 1)), tools.rocm_json(0, 9), tools.amd_json(1), tools.void_dkms("FAILED!"),
+             tools.pdsh(n1=tools.smi_table(tools.WELL), n2=tools.SMI_FAILED),
              "index, pci.bus_id, pstate\n0, 00000000:01:00.0, P0\n",
              "$ cat /sys/class/drm/card0/device/{max,current}_link_width\n16\n4\n"]
     for number, text in enumerate(texts):

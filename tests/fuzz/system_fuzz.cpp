@@ -9,9 +9,11 @@
 void gpudiag::fuzz(std::string_view bytes) {
   Result<Input> input = Input::open(file_holding(bytes));
   HistoryReader reader;
+  reader.keep_hosts_apart();
   if (!input || !reader.read(*input)) return;
-  const History history = reader.finish();
-  const Diagnosis diagnosis = diagnose(history);
+  const std::vector<HostHistory> hosts = reader.finish_hosts();
+  const History& history = hosts.front().history;
+  const Diagnosis diagnosis = diagnose_hosts(hosts, std::nullopt);
   const Subjects subjects(history, std::nullopt);
   const std::string text = diagnosis_text(diagnosis, {}, true) + topology_text(history, subjects.paths(), {});
   require(text.find('\x1b') == std::string::npos, "other people's text stays text");

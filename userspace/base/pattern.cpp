@@ -8,13 +8,13 @@
 namespace gpudiag {
 namespace {
 
-size_t run_length(std::string_view text, auto belongs) {
+[[gnu::always_inline]] inline size_t run_length(std::string_view text, auto belongs) {
   size_t length = 0;
   while (length < text.size() && belongs(text[length])) ++length;
   return length;
 }
 
-size_t capture_length(char type, std::string_view text) {
+GPUDIAG_PER_LINE size_t capture_length(char type, std::string_view text) {
   switch (type) {
     case 'd':
       return run_length(text, is_digit);
@@ -36,10 +36,8 @@ size_t capture_length(char type, std::string_view text) {
 bool match_from(std::string_view text, std::string_view pattern, size_t index, Match& match) {
   while (!pattern.empty()) {
     if (pattern[0] != '%') {
-      const size_t length =
-          pattern[0] == ' ' ? run_length(text, is_blank) : static_cast<size_t>(text.starts_with(pattern[0]));
-      if (length == 0) return false;
-      text.remove_prefix(length);
+      if (text.empty() || (text[0] != pattern[0] && (pattern[0] != ' ' || text[0] != '\t'))) return false;
+      text.remove_prefix(pattern[0] == ' ' ? run_length(text, is_blank) : 1);
       pattern.remove_prefix(1);
       continue;
     }
@@ -87,8 +85,10 @@ std::optional<Match> match_each_character(std::string_view text, std::string_vie
 std::optional<Match> match_anywhere(std::string_view text, std::string_view pattern) {
   const std::string_view head =
       pattern.substr(0, run_length(pattern, [](char c) { return c != ' ' && c != '%'; }));
-  for (size_t at = text.find(head); at != std::string_view::npos; at = text.find(head, at + 1)) {
+  for (size_t at = find_text(text, head); at != std::string_view::npos; at = find_text(text, head)) {
     if (auto match = match_start(text.substr(at), pattern)) return match;
+    if (at == text.size()) break;
+    text.remove_prefix(at + 1);
   }
   return std::nullopt;
 }

@@ -3,8 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <clocale>
 #include <cwchar>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace gpudiag {
 namespace {
@@ -150,6 +155,33 @@ std::string wrap(std::string_view text, size_t width, std::string_view prefix) {
     column += size;
   }
   return result + '\n';
+}
+
+size_t find_text(std::string_view text, std::string_view part) {
+#ifdef __SSE2__
+  constexpr size_t kBlockBytes = sizeof(__m128i);
+  if (part.size() >= 2 && text.size() >= part.size() + kBlockBytes) {
+    // Tests the part's first and last byte in 16 places at once. The last block overlaps the one before.
+    const auto equal = [](const char* bytes, __m128i wanted) {
+      return _mm_cmpeq_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes)), wanted);
+    };
+    const __m128i first = _mm_set1_epi8(part.front());
+    const __m128i last = _mm_set1_epi8(part.back());
+    const char* const final_block = text.data() + text.size() - part.size() + 1 - kBlockBytes;
+    for (const char* block = text.data();; block = std::min(block + kBlockBytes, final_block)) {
+      auto fits = static_cast<unsigned>(
+          _mm_movemask_epi8(_mm_and_si128(equal(block, first), equal(block + part.size() - 1, last))));
+      for (; fits != 0; fits &= fits - 1) {
+        const char* const place = block + std::countr_zero(fits);
+        size_t same = 1;
+        while (same < part.size() && place[same] == part[same]) ++same;
+        if (same == part.size()) return static_cast<size_t>(place - text.data());
+      }
+      if (block == final_block) return std::string_view::npos;
+    }
+  }
+#endif
+  return text.find(part);
 }
 
 bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {

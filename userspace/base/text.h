@@ -24,8 +24,11 @@ inline std::string_view trim(std::string_view text) {
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
+// As text.find(part), but several times as fast on a line in which the part's first letter is common.
+size_t find_text(std::string_view text, std::string_view part);
+
 inline bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
+  return find_text(text, part) != std::string_view::npos;
 }
 
 bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts);

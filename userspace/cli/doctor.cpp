@@ -56,6 +56,7 @@ struct DoctorCommand {
     arguments.json(json);
     arguments.exclusive("--unplug", "FILE");
     arguments.exclusive("--unplug", "--since");
+    arguments.exclusive("--unplug", "--host");
     arguments.exclusive("--explain", "--since");
     arguments.exclusive("--explain", "--unplug");
     arguments.exclusive("--explain", "FILE");
@@ -73,9 +74,12 @@ struct DoctorCommand {
     GPUDIAG_TRY(const auto chosen, source.chosen_device());
     // As a list, an empty value from a script's unset variable is told from none.
     if (since.size() > 1) return fail("--since may be given only once");
-    GPUDIAG_TRY(History history, source.load());
-    for (const std::string& time : since) GPUDIAG_CHECK(keep_since(history, time));
-    const Diagnosis diagnosis = diagnose(history, chosen);
+    GPUDIAG_TRY(std::vector<HostHistory> hosts, source.load_hosts());
+    for (HostHistory& host : hosts) {
+      const bool unread = hosts.size() > 1 && host.history.lines.known == 0;
+      if (!since.empty() && !unread) GPUDIAG_CHECK(keep_since(host.history, since.front()));
+    }
+    const Diagnosis diagnosis = diagnose_hosts(hosts, chosen);
     GPUDIAG_CHECK(print_result(json ? diagnosis_json(diagnosis)
                                     : diagnosis_text(diagnosis, text_style_of(STDOUT_FILENO), verbose)));
     return diagnosis.severity > Severity::kInfo ? kExitFinding : kExitSuccess;

@@ -75,8 +75,9 @@ Result<std::vector<std::string>> files_in(const std::vector<std::string>& paths)
   return files;
 }
 
-Result<History> read_history(const std::vector<std::string>& files) {
+Result<std::vector<HostHistory>> read_hosts(const std::vector<std::string>& files) {
   HistoryReader reader;
+  reader.keep_hosts_apart();
   std::vector<std::string> unknown;
 
   for (const std::string& path : files) {
@@ -97,7 +98,8 @@ Result<History> read_history(const std::vector<std::string>& files) {
     GPUDIAG_TRY(const bool recognised, reader.read(input));
     if (!recognised) unknown.push_back(input.name());
   }
-  History history = reader.finish();
+  std::vector<HostHistory> hosts = reader.finish_hosts();
+  History& history = hosts.front().history;
   if (unknown.size() == files.size()) {
     if (const auto binary = std::ranges::find(history.gaps, "file", &Gap::source);
         binary != history.gaps.end())
@@ -107,7 +109,14 @@ Result<History> read_history(const std::vector<std::string>& files) {
   }
   for (const std::string& name : unknown) print_error({"recognised nothing in " + name, ""});
   if (!unknown.empty()) history.lost[loss::kUnrecognisedFiles] = std::ssize(unknown);
-  return history;
+  return hosts;
+}
+
+std::string hint_at_hosts(const std::vector<HostHistory>& hosts) {
+  std::vector<std::string> names;
+  for (const HostHistory& host : hosts) names.push_back(host.name);
+  return names.front().empty() ? "its lines do not begin with a host's name"
+                               : "--host takes one of " + ellipsize(printable(join(names, ", ")), 200);
 }
 
 }  // namespace
@@ -118,6 +127,8 @@ void HistorySource::declare(Arguments& arguments) {
                    "bundle or a folder; - is standard "
                    "input. Without any, this machine");
   arguments.option("--device", device, "BDF", "Examine this PCIe device, of any kind, instead of the GPUs");
+  arguments.option("--host", host, "NAME",
+                   "Examine only this one of the hosts in the output of pdsh or clush");
   arguments.duration("--timeout", timeout_ns, "How long to wait for the GPU's driver (default: 0.85s)");
 }
 
@@ -133,18 +144,36 @@ Result<SnapshotOptions> HistorySource::snapshot_options() const {
                          .last_crash = true};
 }
 
-Result<History> HistorySource::load() const {
+Result<std::vector<HostHistory>> HistorySource::load_hosts() const {
   GPUDIAG_TRY(const SnapshotOptions options, snapshot_options());
-  History history;
+  std::vector<HostHistory> hosts;
   if (files.empty() && !has_redirected_input()) {
+    if (!host.empty()) return fail("--host needs a FILE with the output of several hosts");
     show_status("examining this machine");
-    history = probe_history(options);
+    hosts.push_back({"", probe_history(options)});
   } else {
     GPUDIAG_TRY(const auto paths, files_in(files.empty() ? std::vector<std::string>{"-"} : files));
-    GPUDIAG_TRY(history, read_history(paths));
+    GPUDIAG_TRY(hosts, read_hosts(paths));
   }
-  for (const PciAddress chosen : options.also) GPUDIAG_CHECK(require_device(history, chosen));
-  return history;
+  if (!host.empty()) {
+    if (std::ranges::count(hosts, host, &HostHistory::name) == 0)
+      return fail("there is no host {} in the input", host).hint(hint_at_hosts(hosts));
+    std::erase_if(hosts, [&](const HostHistory& other) { return other.name != host; });
+    if (hosts.front().history.lines.known == 0)
+      return fail("recognised nothing that {} said", host).hint(std::string(kCollectingHint));
+  }
+  for (const PciAddress chosen : options.also) {
+    if (hosts.size() > 1)
+      return fail("--device needs one host, and the input has {}", hosts.size()).hint(hint_at_hosts(hosts));
+    GPUDIAG_CHECK(require_device(hosts.front().history, chosen));
+  }
+  return hosts;
+}
+
+Result<History> HistorySource::load() const {
+  GPUDIAG_TRY(std::vector<HostHistory> hosts, load_hosts());
+  if (hosts.size() > 1) return fail("the input has {} hosts", hosts.size()).hint(hint_at_hosts(hosts));
+  return std::move(hosts.front().history);
 }
 
 Result<> require_device(const History& history, std::optional<PciAddress> chosen) {

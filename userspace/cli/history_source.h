@@ -15,6 +15,7 @@ namespace gpudiag {
 struct HistorySource {
   std::vector<std::string> files;
   std::string device;
+  std::string host;
   int64_t timeout_ns = SnapshotOptions{}.timeout_ns;
 
   void declare(Arguments& arguments);
@@ -24,7 +25,9 @@ struct HistorySource {
 
   Result<SnapshotOptions> snapshot_options() const;
 
-  // Fails if nothing in the files is recognised, or if the chosen device is not there.
+  // Fails if nothing in the files is recognised, or if the chosen host or device is not there.
+  Result<std::vector<HostHistory>> load_hosts() const;
+  // Fails also if there are several hosts.
   Result<History> load() const;
 };
 

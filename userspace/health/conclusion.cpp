@@ -60,6 +60,8 @@ std::string word_all_clear(const Examination& exam, const Diagnosis& diagnosis) 
   if (std::ranges::find(exam.history.gaps, "nvidia-smi", &Gap::source) != exam.history.gaps.end())
     return exam.history.probed ? "NVIDIA's driver reports a failure, but nothing shows why."
                                : "nvidia-smi reports a failure, but the input does not show why.";
+  if (std::ranges::find(exam.history.gaps, "rocm-smi", &Gap::source) != exam.history.gaps.end())
+    return "rocm-smi reports a failure, but the input does not show a fault.";
   if (exam.subjects.paths().empty()) {
     if (!exam.history.probed) return "The input shows no GPU, and no fault that would hide one.";
     return incomplete ? "No GPU was found on this machine, but not everything could be checked."

@@ -1,5 +1,7 @@
 #include "health/diagnose.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -193,7 +195,8 @@ std::vector<CausalChain> rank_chains(const Examination& exam) {
     const FindingKey root = key_of(chain.root());
     if (std::ranges::any_of(in_all[root], [&](size_t i) { return is_part_of_copy(chain, all[i]); })) continue;
     const std::vector<size_t>& with_root = in_chains[root];
-    const auto cover = std::ranges::find_if(with_root, [&](size_t i) { return is_covered_by(chain, chains[i]); });
+    const auto cover =
+        std::ranges::find_if(with_root, [&](size_t i) { return is_covered_by(chain, chains[i]); });
     if (cover == with_root.end()) {
       chain.first_seen = chain.root().first_seen;
       add_to_index(in_chains, chain, chains.size());
@@ -276,6 +279,34 @@ Diagnosis diagnose(const History& history, std::optional<PciAddress> only) {
   diagnosis.timelines = draw_timelines(exam, troubles);
   diagnosis.verdict = word_verdict(exam, diagnosis);
   return diagnosis;
+}
+
+Diagnosis diagnose_hosts(const std::vector<HostHistory>& hosts, std::optional<PciAddress> only) {
+  if (hosts.size() == 1) return diagnose(hosts.front().history, only);
+  Diagnosis worst;
+  std::optional<Severity> highest;
+  std::vector<HostVerdict> verdicts;
+  for (const auto& [name, history] : hosts) {
+    Diagnosis diagnosis = diagnose(history, only);
+    if (history.lines.known == 0 && diagnosis.severity == Severity::kInfo) {
+      verdicts.push_back({name, std::nullopt, "Its output was not understood."});
+      continue;
+    }
+    verdicts.push_back({name, diagnosis.severity, diagnosis.verdict});
+    if (highest >= diagnosis.severity) continue;
+    highest = diagnosis.severity;
+    worst = std::move(diagnosis);
+  }
+  std::ranges::stable_sort(verdicts, std::greater(), &HostVerdict::severity);
+  const auto faulty =
+      std::ranges::count_if(verdicts, [](auto& host) { return host.severity > Severity::kInfo; });
+  const auto unread = std::ranges::count_if(verdicts, [](auto& host) { return !host.severity; });
+  worst.verdict =
+      fmt::format("{} of {} hosts {} a fault{}. {}: {}", faulty, hosts.size(), faulty == 1 ? "shows" : "show",
+                  unread > 0 ? fmt::format(", and {} could not be judged", unread) : "",
+                  verdicts.front().name, verdicts.front().verdict);
+  worst.hosts = std::move(verdicts);
+  return worst;
 }
 
 std::vector<const FindingType*> machine_finding_types() {

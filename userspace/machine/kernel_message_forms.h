@@ -9,7 +9,8 @@
 
 namespace gpudiag {
 
-// A wording that needs no more than its kind. A first capture that is a PCI address becomes the device.
+// A wording that needs no more than its kind. Its pattern begins with literal text. A first capture that is a
+// PCI address becomes the device.
 struct MessageForm {
   std::string_view pattern;
   EventKind kind;

@@ -168,7 +168,7 @@ bool classify_machine_message(std::string_view text, Event& event) {
     event.value = static_cast<uint64_t>(match->number(1));
     return true;
   }
-  if (const size_t at = text.find(" /devices/pci"); at != std::string_view::npos) {
+  if (const size_t at = find_text(text, " /devices/pci"); at != std::string_view::npos) {
     event.kind = Kind::kDevicePath;
     event.detail = text.substr(at + 1);
     return true;
@@ -245,7 +245,9 @@ GPUDIAG_PER_LINE bool classify_message(std::string_view text, std::optional<int>
 }
 
 bool fill_event(std::string_view text, std::optional<int> level, Event& event) {
+  std::string buffer = std::move(event.text);
   event = {};
+  event.text = std::move(buffer);
   if (!classify_message(text, level, event)) return false;
   event.text = text;
   event.category = category_of_message(event);
@@ -259,7 +261,10 @@ bool fill_event(std::string_view text, std::optional<int> level, Event& event) {
 }  // namespace
 
 bool classify_by_form(std::string_view text, std::span<const MessageForm> forms, Event& event) {
+  if (text.empty()) return false;
+  const char initial = text.front();
   for (const MessageForm& form : forms) {
+    if (form.pattern.front() != initial) continue;
     const auto match = match_start(text, form.pattern);
     if (!match) continue;
     event.kind = form.kind;

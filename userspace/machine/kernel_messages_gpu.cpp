@@ -151,6 +151,7 @@ bool classify_drm_message(std::string_view text, Event& event) {
       {"Direct firmware load for %w failed", Kind::kFirmwareMissing},
       {"firmware: failed to load %w", Kind::kFirmwareMissing},
       {"Failed to load firmware \"%*\"", Kind::kFirmwareFailed},
+      {": failed to load firmware", Kind::kFirmwareMissing},
       {"GuC firmware %*: fetch failed", Kind::kFirmwareFailed},
       {"GuC: Failed to fetch firmware %w", Kind::kFirmwareFailed},
       {"GuC initialization failed", Kind::kFirmwareFailed},

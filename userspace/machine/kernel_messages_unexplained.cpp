@@ -103,6 +103,7 @@ constexpr KnownNoise kKnownNoise[] = {
     {"DPCD"},
     {" ELD"},
     {"Panel advertises"},
+    {"disabling eDP"},
     {"Failed to grab modeset ownership"},
     {"Correcting number of heads"},
     {"No compatible format found"},

@@ -35,6 +35,12 @@ struct ExaminedDevice {
   std::string name;
 };
 
+struct HostVerdict {
+  std::string name;
+  std::optional<Severity> severity;  // None if nothing that it said was understood.
+  std::string verdict;
+};
+
 struct Diagnosis {
   std::string verdict;
   Severity severity = Severity::kInfo;  // The highest of any finding.
@@ -45,7 +51,8 @@ struct Diagnosis {
   std::string since;        // As History::since.
   std::map<std::string, int64_t> lost;
   LineCounts lines;
-  std::string basis;  // What the verdict rests on, as a sentence.
+  std::string basis;               // What the verdict rests on, as a sentence.
+  std::vector<HostVerdict> hosts;  // If the input has several, the worst first. All else is about that one.
 };
 
 }  // namespace gpudiag

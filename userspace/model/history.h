@@ -123,7 +123,8 @@ struct Boot {
 
 // Something that a probe could not see.
 struct Gap {
-  std::string source;  // "kernel-log", "nvml", "nvidia-smi", "pci", "counters", "earlier", "later" or "since"
+  // "kernel-log", "nvml", "nvidia-smi", "rocm-smi", "pci", "counters", "file", "earlier", "later" or "since"
+  std::string source;
   std::string problem;
   std::string remedy;
 };
@@ -150,6 +151,12 @@ struct History {
     const auto found = address ? devices.find(*address) : devices.end();
     return found != devices.end() ? &found->second : nullptr;
   }
+};
+
+// One of several machines whose output was gathered in one place.
+struct HostHistory {
+  std::string name;  // Empty if the input names no host.
+  History history;
 };
 
 }  // namespace gpudiag

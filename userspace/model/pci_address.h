@@ -17,9 +17,12 @@ struct PciAddress {
   // Function 0 of the same device: the GPU, given its audio function.
   PciAddress slot() const { return {domain, bus, device, 0}; }
   std::string str() const;  // "0000:01:00.0"
+  uint64_t number() const {
+    return uint64_t{domain} << 24 | uint64_t{bus} << 16 | uint64_t{device} << 8 | function;
+  }
 
   friend bool operator==(const PciAddress&, const PciAddress&) = default;
-  friend std::strong_ordering operator<=>(const PciAddress&, const PciAddress&) = default;
+  friend std::strong_ordering operator<=>(PciAddress a, PciAddress b) { return a.number() <=> b.number(); }
 };
 
 // Stands for a device whose address the input leaves out, as in `lspci -vv | grep LnkSta`.

@@ -8,7 +8,9 @@ namespace gpudiag {
 
 bool AmdSmiReader::read(const Line& line) {
   const std::string_view text = line.text;
+  if (json_.read(line, [this](const AmdJsonField& field) { read_json_field(field); })) return true;
   if (text.size() > 250) return false;
+  if (read_failed_query(line)) return true;
   if (text.starts_with('=') &&
       contains_any(text, {"ROCm System Management Interface", "End of ROCm SMI Log"})) {
     in_rocm_smi_ = !contains(text, "End of");
@@ -38,6 +40,30 @@ bool AmdSmiReader::read(const Line& line) {
   if (text.ends_with(':')) section_ = text;
   const auto field = match_start(text, "%*: ");
   return field && read_field(field->text(0), field->rest, line);
+}
+
+// "GPU[0] : get_name, Error when calling libdrm". Older versions start with "ERROR: 2 GPU[0]: ".
+bool AmdSmiReader::read_failed_query(const Line& line) {
+  if (!line.text.starts_with("GPU[") && !line.text.starts_with("ERROR: ")) return false;
+  const auto gpu = match_anywhere(line.text, "GPU[%d]%*:");
+  if (!gpu ||
+      !contains_any(gpu->rest, {"Error when calling libdrm", "Unexpected data received",
+                                "Unexpected amount of data", "Busy - resources", "Problem accessing a file",
+                                "exception was caught", "Unknown error", "I/O Error", "Timeout in API call"}))
+    return false;
+  had_errors_ = true;
+  if (first_failure_.empty()) first_failure_ = line.text;
+  // A GPU that works may lack its name, which only needs a newer libdrm, or a minor reading.
+  if (!some_asleep_ &&
+      contains_any(gpu->rest, {"get_temp", "GPU Utilization", "get_perf_level", "get_memory_usage"}))
+    gpus_.complain({.index = gpu->number(0)}, ComplaintKind::kUnreadable, "rocm-smi", line.evidence());
+  return true;
+}
+
+void AmdSmiReader::read_json_field(const AmdJsonField& field) {
+  if (index_ != field.gpu) select(field.gpu);
+  section_ = field.section + ":";
+  read_field(field.key, field.value, field.line);
 }
 
 // 0  2  0x745e,  49070  N/A  N/A  N/A, N/A, 0  None  None  0%  unknown  Unsupported  0%  0%
@@ -105,7 +131,13 @@ void AmdSmiReader::select(std::optional<int> index) {
   index_ = index;
 }
 
+void AmdSmiReader::finish(History& history) {
+  gpus_.finish(history);
+  if (!first_failure_.empty()) history.gaps.push_back({"rocm-smi", first_failure_, "none"});
+}
+
 void AmdSmiReader::end_file() {
+  json_.finish([this](const AmdJsonField& field) { read_json_field(field); });
   select(std::nullopt);
   in_rocm_smi_ = in_table_ = had_errors_ = some_asleep_ = false;
 }

@@ -54,13 +54,22 @@ bool detail_distinguishes(Kind kind) {
 }  // namespace
 
 size_t BootRecorder::KeyHash::operator()(const Key& key) const {
-  const PciAddress device = key.device.value_or(kUnknownAddress);
-  size_t hash = key.detail.empty() ? 0 : std::hash<std::string>()(key.detail);
-  for (const size_t part :
-       {static_cast<size_t>(key.kind), static_cast<size_t>(key.code), size_t{device.domain},
-        static_cast<size_t>(device.bus << 8 | device.device << 3 | device.function)})
-    hash = hash * 1'000'003 + part;
+  uint64_t hash = key.detail.empty() ? 0 : std::hash<std::string>()(key.detail);
+  for (const uint64_t part : {static_cast<uint64_t>(key.kind), static_cast<uint64_t>(key.code),
+                              key.device.value_or(kUnknownAddress).number()}) {
+    hash = (hash ^ part) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 32;
+  }
   return hash;
+}
+
+bool BootRecorder::has_series(const Key& key) {
+  constexpr size_t kBits = 1 << 20;
+  if (hash_bits_.empty()) {
+    hash_bits_.resize(kBits);
+    for (const auto& [known, series] : series_) hash_bits_[KeyHash()(known) % kBits] = true;
+  }
+  return hash_bits_[KeyHash()(key) % kBits] && series_.contains(key);
 }
 
 bool BootRecorder::seen_before(const Series& series, int64_t time_ns) const {
@@ -91,8 +100,9 @@ GPUDIAG_PER_LINE bool BootRecorder::add(const Event& event, const Line& line, co
   if (detail_distinguishes(event.kind)) key_.detail = event.detail;
   // The lines of details that follow a fatal SXid have its code, and do not say that it was fatal.
   if (event.kind == Kind::kSwitchXid && event.value == 1) key_.detail = "fatal";
-  if (!may_grow && !series_.contains(key_)) return false;
+  if (!may_grow && !has_series(key_)) return false;
   Series& series = series_[key_];
+  if (series.runs.empty() && !hash_bits_.empty()) hash_bits_[KeyHash()(key_) % hash_bits_.size()] = true;
   const Moment now{++order_, occurrence.time_ns};
   if (disordered_ && now.time_ns && seen_before(series, *now.time_ns)) return true;
   const int64_t recent = count_last_minute(series, occurrence);

@@ -47,11 +47,14 @@ class BootRecorder {
     int64_t last_minute_count = 0;
   };
 
+  bool has_series(const Key& key);
   bool seen_before(const Series& series, int64_t time_ns) const;
   static int64_t count_last_minute(Series& series, const Occurrence& occurrence);
 
   std::vector<EventRun> events_;
   std::unordered_map<Key, Series, KeyHash> series_;
+  // Once there is no room, most events are of no series. These bits tell so without a miss of the cache.
+  std::vector<bool> hash_bits_;
   Key key_;  // A member, so that looking a series up does not allocate.
   int64_t order_ = 0;
   bool disordered_ = false;

@@ -85,11 +85,13 @@ void GpuList::finish(History& history) {
     add_device(history, address).evidence.try_emplace(PciFact::kIdentity, evidence);
   std::map<PciAddress, GpuStatus> placed;
   std::vector<GpuStatus> unplaced;
+  bool has_other_index = false;  // Than the GPUs whose addresses are known.
   for (auto& [gpu, status] : statuses_) {
     if (const auto address = address_of(gpu)) {
       merge_status(placed[*address], std::move(status));
     } else {
       unplaced.push_back(std::move(status));
+      has_other_index = has_other_index || (gpu.index >= 0 && !indexed_.empty());
     }
   }
   if (!unplaced.empty()) {
@@ -97,6 +99,7 @@ void GpuList::finish(History& history) {
     for (const auto& [address, device] : history.devices) {
       if (is_gpu(device) && device.vendor_id == vendor_id_) candidates.push_back(address);
     }
+    if (has_other_index) candidates.clear();
     merge_status(placed[candidates.size() == 1 && unplaced.size() == 1 ? candidates[0] : kUnknownAddress],
                  std::move(*std::ranges::max_element(unplaced, {}, trouble_of)));
   }

@@ -1,6 +1,7 @@
 #include "read/history_reader.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/pattern.h"
 #include "base/text.h"
@@ -8,6 +9,7 @@
 #include "read/archive.h"
 #include "read/binary_data.h"
 #include "read/capture_history.h"
+#include "read/host_labels.h"
 #include "read/line_joiner.h"
 #include "read/text_reader.h"
 
@@ -16,6 +18,7 @@ namespace {
 
 constexpr size_t kPieceBytes = 64 << 10;
 constexpr int kMaxArchiveDepth = 2;
+constexpr size_t kMaxHosts = 1024;
 
 // Text has neither so low a class code nor so low a header type.
 bool looks_like_config_space(std::string_view bytes) {
@@ -34,9 +37,44 @@ std::string_view sysfs_part(std::string_view path) {
 
 }  // namespace
 
+// One machine's lines of one file.
+class HostStream {
+ public:
+  HostStream(TextReader& text, bool starts_log)
+      : text_(text), joiner_([this](const Line& line) { read(line); }) {
+    if (starts_log) text_.kernel_log().start_log();
+  }
+  HostStream(const HostStream&) = delete;
+  HostStream& operator=(const HostStream&) = delete;
+
+  void feed(const Line& line) { joiner_.feed(line); }
+
+  // Returns whether any line was recognised.
+  bool finish() {
+    joiner_.finish();
+    text_.end_file();
+    return recognised_;
+  }
+
+ private:
+  void read(const Line& line) {
+    const bool known = text_.read(line);
+    recognised_ = recognised_ || known;
+    LineCounts& counts = text_.history().lines;
+    if (!line.text.empty()) ++(known ? counts.known : counts.unknown);
+  }
+
+  TextReader& text_;
+  LineJoiner joiner_;
+  bool recognised_ = false;
+};
+
 class HistoryReader::State {
  public:
-  TextReader text;
+  TextReader text;  // The first host's.
+  bool hosts_apart = false;
+  std::string first_host;
+  std::map<std::string, TextReader, std::less<>> other_hosts;
 
   Result<bool> read_stream(const std::string& name, const ByteSource& source, int depth) {
     std::string piece(kPieceBytes, '\0');
@@ -56,28 +94,49 @@ class HistoryReader::State {
       if (version && version->number(0) > kSnapshotVersion)
         return fail("{} was written by a newer gpudiag", name).hint("update gpudiag to read it");
     }
+    return read_lines(name, piece, size, source);
+  }
+
+ private:
+  // `piece` holds the first `size` bytes.
+  Result<bool> read_lines(const std::string& name, std::string& piece, size_t size,
+                          const ByteSource& source) {
+    const std::string_view head(piece.data(), size);
     // The module's history belongs on the timeline of the log before it.
-    if (!head.starts_with("capacity: ") && !head.starts_with("schema: ")) text.kernel_log().start_log();
-    bool recognised = false;
-    LineCounts& counts = text.history().lines;
-    LineJoiner joiner([&](const Line& line) {
-      const bool known = text.read(line);
-      recognised = recognised || known;
-      if (!line.text.empty()) ++(known ? counts.known : counts.unknown);
+    HostStream first(text, !head.starts_with("capacity: ") && !head.starts_with("schema: "));
+    std::map<std::string, HostStream, std::less<>> others;
+    HostLabels labels(hosts_apart ? head : "");
+    std::string prompt;  // The command that all hosts ran.
+    bool too_many = false;
+    LineSplitter lines(name, [&](Line line) {
+      const std::string_view host = hosts_apart ? labels.take(line) : "";
+      if (first_host.empty() && !host.empty()) first_host = host;
+      if (host.empty() && contains_any(line.text.substr(0, 80), {"pdsh ", "clush "})) {
+        prompt = line.text;
+        for (auto& [other, stream] : others) stream.feed(line);
+      }
+      if (host.empty() || host == first_host) return first.feed(line);
+      auto stream = others.find(host);
+      if (stream == others.end()) {
+        too_many = too_many || (other_hosts.size() + 1 >= kMaxHosts && !other_hosts.contains(host));
+        if (too_many) return;
+        stream = others.try_emplace(std::string(host), other_hosts[std::string(host)], true).first;
+        stream->second.feed({line.source, line.number, prompt});
+      }
+      stream->second.feed(line);
     });
-    LineSplitter lines(name, [&](const Line& line) { joiner.feed(line); });
-    while (size > 0) {
+    while (size > 0 && !too_many) {
       lines.feed(std::string_view(piece.data(), size));
       GPUDIAG_TRY(size, source(piece.data(), piece.size()));
     }
     lines.finish();
-    joiner.finish();
-    text.end_file();
+    if (too_many) return fail("{} names more than {} hosts", name, kMaxHosts).hint("pass fewer at a time");
+    bool recognised = first.finish();
+    for (auto& [host, stream] : others) recognised = stream.finish() || recognised;
     if (lines.cut_lines() > 0) text.history().lost[loss::kEndsOfLongLines] += lines.cut_lines();
     return recognised;
   }
 
- private:
   void read_config_space(const std::string& name, std::string_view bytes) {
     const PciAddress address = pci_address_in_file_name(name).value_or(kUnknownAddress);
     text.add_device(decode_config_space(address, bytes, [&](size_t offset) {
@@ -158,6 +217,15 @@ void HistoryReader::add(const History& known) {
   history.routers = known.routers;
   history.gpus = known.gpus;
   history.virtual_machine = known.virtual_machine;
+}
+
+void HistoryReader::keep_hosts_apart() { state_->hosts_apart = true; }
+
+std::vector<HostHistory> HistoryReader::finish_hosts() {
+  std::vector<HostHistory> hosts;
+  hosts.push_back({state_->first_host, finish()});
+  for (auto& [name, text] : state_->other_hosts) hosts.push_back({name, text.finish()});
+  return hosts;
 }
 
 History HistoryReader::finish() { return state_->text.finish(); }

@@ -23,6 +23,9 @@ class HistoryReader {
   HistoryReader();
   ~HistoryReader();
 
+  // For input that may hold the output of several machines. It comes first.
+  void keep_hosts_apart();
+
   // Text, raw config space, or an archive of such files. Returns whether anything in it was recognised.
   Result<bool> read(Input& input);
   void read(const Snapshot& snapshot);
@@ -30,6 +33,8 @@ class HistoryReader {
   // Takes over the devices of another History. It comes first.
   void add(const History& known);
 
+  // Instead of finish(), after keep_hosts_apart(). The first host also gets all that names no host.
+  std::vector<HostHistory> finish_hosts();
   History finish();
 
  private:

@@ -106,6 +106,7 @@ void KernelLogReader::note_command(std::string_view command) {
 
 void KernelLogReader::note_other(std::string_view text) {
   after_prose_ = true;
+  if (cursor_.failure_ns && !find_wall_time_ns(text.substr(0, 40))) ++prose_lines_;
   if (text.size() > 200) return;
   if (text.starts_with("-- Boot ") || text.starts_with("-- Reboot --")) start_boot();
   if (text.starts_with("/var/log/") && text.ends_with(':')) start_log();
@@ -242,6 +243,7 @@ GPUDIAG_PER_LINE bool KernelLogReader::read(const Line& line, const LogLine& log
   const bool is_start = match_start(log.message, "Linux version %f").has_value();
   if (is_start || shows_unlogged_reboot(log)) start_boot();
   cursor_.has_start = cursor_.has_start || is_start;
+  if (cursor_.failure_ns) place_excerpt(log);
   advance_clock(log);
   boot(line.source);
   ++kernel_lines_;
@@ -268,6 +270,19 @@ bool KernelLogReader::shows_unlogged_reboot(const LogLine& log) const {
   const int64_t ran_ns =
       log.uptime_ns && cursor_.times_are_uptime == true ? *log.uptime_ns - cursor_.time_ns.value_or(0) : 0;
   return std::abs(*log.wall_ns - *cursor_.wall_ns) - ran_ns >= kShortestRebootNs && !after_command_;
+}
+
+// After a failure, people go on to quote the start of the boot, or a kernel that works. Only an excerpt that
+// is well after the failure can show that the driver recovered.
+void KernelLogReader::place_excerpt(const LogLine& log) {
+  constexpr int64_t kQuickestRetryNs = 5 * kSecond;
+  const std::optional<int64_t> time_ns = log.uptime_ns ? log.uptime_ns : log.wall_ns;
+  const bool starts_excerpt = std::exchange(prose_lines_, 0) >= 2;
+  if (time_ns && *time_ns - *cursor_.failure_ns >= kQuickestRetryNs) {
+    cursor_.may_precede_failure = false;
+  } else if (starts_excerpt) {
+    cursor_.may_precede_failure = true;
+  }
 }
 
 // Whatever writes the log is frozen within a few lines of a suspend, and catches up when the machine wakes.
@@ -315,6 +330,8 @@ void KernelLogReader::read_message(std::string_view message, const Line& line, c
   if (event.kind == Kind::kDriverNoise) ++noise_lines_;
   if (is_among(event.kind, {Kind::kDriverLoaded, Kind::kDriverUnloaded}))
     cursor_.nvidia_loaded = event.kind == Kind::kDriverLoaded;
+  if (is_among(event.kind, {Kind::kInitFailed, Kind::kResumeFailed})) cursor_.failure_ns = cursor_.time_ns;
+  if (event.kind == Kind::kDriverReady && cursor_.may_precede_failure) return;
   if (event.kind == Kind::kHypervisor) virtual_machine_ = true;
   if (event.kind == Kind::kSuppressed && event.detail.starts_with("aer_")) {
     cursor_.suppressed += static_cast<int64_t>(event.value);

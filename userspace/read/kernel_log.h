@@ -47,6 +47,7 @@ class KernelLogReader {
   bool complete_error(Event& event);
   bool complete_crash(Event& event, const Line& line);
   bool shows_unlogged_reboot(const LogLine& log) const;
+  void place_excerpt(const LogLine& log);
   void follow_suspend(const Line& line, const LogLine& log);
   bool worth_keeping(const Event& event) const;
   void record(const Event& event, const Line& line, std::string_view when, int64_t count);
@@ -78,6 +79,8 @@ class KernelLogReader {
     bool nvidia_loaded = false;
     std::optional<Evidence> open_suspend;  // The machine has not been seen to wake from it.
     int64_t lines_after_suspend = 0;
+    std::optional<int64_t> failure_ns;  // When a GPU last failed to start or wake.
+    bool may_precede_failure = false;   // This excerpt may be of an earlier time, or of a run that went well.
   };
 
   Cursor cursor_;
@@ -91,6 +94,7 @@ class KernelLogReader {
   size_t stored_runs_ = 0;
   bool after_command_ = false;
   bool after_prose_ = false;
+  int64_t prose_lines_ = 0;  // Since the last message, without a time of their own.
   bool after_reboot_ = false;
   bool virtual_machine_ = false;
   DeviceMap devices_;

@@ -40,12 +40,13 @@ bool needs_cleaning(std::string_view text) {
   };
   // The compiler uses vector instructions only for a loop of a fixed length.
   constexpr size_t kBlockBytes = 16;
-  for (; text.size() >= kBlockBytes; text.remove_prefix(kBlockBytes)) {
-    uint8_t found = 0;
-    for (size_t i = 0; i < kBlockBytes; ++i) found |= static_cast<uint8_t>(is_special(text[i]));
-    if (found != 0) return true;
+  if (text.size() < kBlockBytes) return std::ranges::any_of(text, is_special);
+  std::array<uint8_t, kBlockBytes> found{};
+  for (size_t next = 0; next < text.size(); next += kBlockBytes) {
+    const char* block = text.data() + std::min(next, text.size() - kBlockBytes);
+    for (size_t i = 0; i < kBlockBytes; ++i) found[i] |= static_cast<uint8_t>(is_special(block[i]));
   }
-  return std::ranges::any_of(text, is_special);
+  return found != decltype(found){};
 }
 
 void clean_into(std::string_view text, std::string& out) {
@@ -164,14 +165,6 @@ GPUDIAG_PER_LINE void LineSplitter::emit(std::string_view text) {
     if (text[start] == '>') margin = start + 1;
   }
   on_line_({source_, ++number_, trim(without_markup(trim(text.substr(start)))), start - margin});
-}
-
-std::string_view without_host_label(std::string_view text) {
-  const std::string_view word = text.substr(0, text.substr(0, 64).find(' '));
-  // A digit tells a host from a field's name.
-  const bool label = word.size() < text.size() && word.ends_with(':') &&
-                     std::ranges::any_of(word, is_digit) && word.find(':') + 1 == word.size();
-  return label ? trim(text.substr(word.size())) : text;
 }
 
 std::string_view command_after_prompt(std::string_view text) {

@@ -60,7 +60,4 @@ class LineSplitter {
 // The command of a line such as "$ sudo dmesg" or "user@host:~$ lspci"; empty for any other line.
 std::string_view command_after_prompt(std::string_view text);
 
-// Takes off the "node01: " that pdsh, clush and their like put before each line.
-std::string_view without_host_label(std::string_view text);
-
 }  // namespace gpudiag

@@ -23,13 +23,14 @@ PciDevice* logged_device(DeviceMap& devices, PciAddress address) {
   return &place->second;
 }
 
-void learn_driver(std::string_view driver, PciAddress address, const Line& line, DeviceMap& devices) {
-  // These speak for devices of every kind.
+bool speaks_for_any_device(std::string_view driver) {
   constexpr std::string_view kNeutral[] = {"pci",      "pci_bus", "vfio-pci", "vfio_pci",
                                            "pci-stub", "pciback", "nvidiafb", "vgaarb:"};
-  if (std::ranges::find(kNeutral, driver) != std::end(kNeutral)) return;
-  PciDevice* device = logged_device(devices, address);
-  if (device == nullptr || device->class_code) return;
+  return std::ranges::find(kNeutral, driver) != std::end(kNeutral);
+}
+
+void learn_driver(std::string_view driver, PciDevice* device, const Line& line) {
+  if (device == nullptr || device->class_code || driver.empty() || speaks_for_any_device(driver)) return;
   device->evidence[PciFact::kIdentity] = line.evidence();
   if (const auto vendor = gpu_vendor_of_driver(driver)) {
     device->vendor_id = vendor;
@@ -79,11 +80,9 @@ void learn_path(std::string_view path, DeviceMap& devices) {
 GPUDIAG_PER_LINE void learn_devices_from_event(const Event& event, const Line& line, DeviceMap& devices) {
   if (event.kind == Kind::kDevicePath) learn_path(event.detail, devices);
   if (!event.device || event.kind == Kind::kBusReleased) return;
-  if (!event.driver.empty()) {
-    learn_driver(event.driver, event.kind == Kind::kAerReceived ? *event.other : *event.device, line,
-                 devices);
-  }
   PciDevice* device = logged_device(devices, *event.device);
+  learn_driver(event.driver, event.kind == Kind::kAerReceived ? logged_device(devices, *event.other) : device,
+               line);
   if (device == nullptr) return;
   if (event.kind == Kind::kDeviceFound) learn_identity(event, line, *device);
   if (event.kind == Kind::kBridgeBuses) {
@@ -102,14 +101,18 @@ GPUDIAG_PER_LINE void learn_devices_from_event(const Event& event, const Line& l
 
 GPUDIAG_PER_LINE void learn_driver_from_message(std::string_view message, const Line& line,
                                                 DeviceMap& devices) {
+  const size_t blank = message.find(' ');
+  if (blank == std::string_view::npos || message.substr(blank, 20).find('.') == std::string_view::npos)
+    return;
   const auto match = match_start(message, "%w %a");
   if (!match || !contains(match->text(1), ".") || match->text(1).size() < 12 || match->text(0).ends_with(':'))
     return;
   // Network drivers put the interface between the address and the colon.
   if (!match->rest.starts_with(':') && !match_start(match->rest.substr(0, 24), " %*: ")) return;
   if (match->text(0)[0] < 'a' || match->text(0)[0] > 'z') return;
-  if (const auto address = parse_pci_address(match->text(1)))
-    learn_driver(match->text(0), *address, line, devices);
+  if (const auto address = parse_pci_address(match->text(1));
+      address && !speaks_for_any_device(match->text(0)))
+    learn_driver(match->text(0), logged_device(devices, *address), line);
 }
 
 }  // namespace gpudiag

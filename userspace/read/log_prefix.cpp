@@ -7,7 +7,7 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "read/line.h"
+#include "read/host_labels.h"
 
 namespace gpudiag {
 namespace {
@@ -63,6 +63,9 @@ std::optional<size_t> month_in(std::string_view date) {
                                                                     "nov lis ноя",
                                                                     "dez déc dec dic gru дек"};
   if (date.starts_with("20")) return std::nullopt;
+  const auto* first = std::ranges::find(kMonths, date.substr(0, 3));
+  if (first != kMonths.end() && date.size() > 4 && (is_digit(date[4]) || date[4] == ' '))
+    return first - kMonths.begin();
   for (size_t month = 0; month < kMonths.size(); ++month) {
     if (contains(date, kMonths.at(month))) return month;
   }
@@ -93,9 +96,8 @@ int64_t day_number(std::string_view date) {
            iso->number(2) % 32;
   }
   int64_t day = 0;
-  if (const size_t last = date.find_last_of("0123456789"); last != std::string_view::npos) {
-    day = date[last] - '0' + (last > 0 && is_digit(date[last - 1]) ? 10 * (date[last - 1] - '0') : 0);
-  }
+  if (const auto last = std::find_if(date.rbegin(), date.rend(), is_digit); last != date.rend())
+    day = *last - '0' + (last + 1 != date.rend() && is_digit(last[1]) ? 10 * (last[1] - '0') : 0);
   const auto month = month_in(date);
   return month ? kDaysBefore.at(*month) + day : day;
 }
@@ -126,7 +128,7 @@ bool take_bracket(LogLine& line) {
 bool take_syslog_header(LogLine& line) {
   const std::string_view head = line.message.substr(0, kLongestPrefix);
   if (!contains(head, "kernel")) return false;
-  size_t tag = head.find("kernel:");
+  size_t tag = find_text(head, "kernel:");
   size_t tag_size = 7;
   if (tag == std::string_view::npos) {
     tag = head.find("kernel - - - ");
@@ -224,7 +226,7 @@ size_t find_driver_message(std::string_view text) {
   for (const std::string_view tag :
        {"NVRM: ", "[drm", "nvidia-modeset: ", "nvidia-nvswitch", "nvidia-uvm: ", "amdgpu: ", "x86/amd: ",
         "mce: [", "nouveau  [", "nouveau E[", "DMAR: [", "AMD-Vi: ", "thunderbolt 0-", "thunderbolt 1-"}) {
-    start = std::min(start, text.find(tag));
+    start = std::min(start, find_text(text, tag));
   }
   for (size_t blank = text.find(' '); blank < start; blank = text.find(' ', blank + 1)) {
     const std::string_view address = text.substr(blank + 1, 13);
@@ -240,7 +242,7 @@ size_t find_driver_message(std::string_view text) {
 // A collector or a writer put words of their own before a message that cannot be mistaken.
 void take_unknown_prefix(LogLine& line) {
   const std::string_view head = line.message.substr(0, 2 * kLongestPrefix);
-  if (const size_t bracket = head.find(" ["); bracket != std::string_view::npos) {
+  if (const size_t bracket = find_text(head, " ["); bracket != std::string_view::npos) {
     LogLine inner;
     inner.message = line.message.substr(bracket + 1);
     if (take_bracket(inner) && inner.uptime_ns && inner.from_kernel) line = inner;
@@ -249,6 +251,7 @@ void take_unknown_prefix(LogLine& line) {
   const size_t start = find_driver_message(head);
   if (start == std::string_view::npos || start == 0) return;
   const std::string_view prefix = trim(head.substr(0, start));
+  if (contains_any(prefix, {"(EE)", "(WW)", "(II)"})) return;  // The X server has a "[drm]" of its own.
   if (!line.wall_ns) line.wall_ns = find_wall_time_ns(prefix);
   // Without a time or a label, what comes first may be the start of the kernel's own message.
   if (!line.wall_ns && !head.substr(start).starts_with("NVRM: ") &&
@@ -275,7 +278,7 @@ void Calendar::correct(LogLine& line) {
   *line.wall_ns += std::min(missed_days_, kMostDays) * kDayNs;
 }
 
-std::optional<int64_t> find_wall_time_ns(std::string_view text) {
+GPUDIAG_PER_LINE std::optional<int64_t> find_wall_time_ns(std::string_view text) {
   const auto two_digits = [&](size_t at) -> std::optional<int64_t> {
     if (at + 2 > text.size() || !is_digit(text[at]) || !is_digit(text[at + 1])) return std::nullopt;
     return (text[at] - '0') * 10 + (text[at + 1] - '0');

@@ -47,15 +47,19 @@ bool reports_driver_failure(std::string_view text) {
 }
 
 bool NvidiaSmiReader::read(const Line& line) {
-  if (csv_.read(line, gpus_) || matrix_.read(line, gpus_)) return true;
-  if (line.text.size() > 200) return false;
-  if (line.text.starts_with('|')) return read_table_row(line);
-  if (read_heading(line)) return true;
-  const size_t colon = line.text.find(": ");
-  if (colon == std::string_view::npos || colon == 0 || (!is_blank(line.text[colon - 1]) && !address_))
+  if (xml_.translate(line.text, [&](std::string_view text) { read_text(text, line); })) return true;
+  return csv_.read(line, gpus_) || matrix_.read(line, gpus_) || read_text(line.text, line);
+}
+
+bool NvidiaSmiReader::read_text(std::string_view text, const Line& line) {
+  if (text.size() > 200) return false;
+  if (text.starts_with('|')) return read_table_row(line);
+  if (read_heading(text, line)) return true;
+  const size_t colon = text.find(": ");
+  if (colon == std::string_view::npos || colon == 0 || (!is_blank(text[colon - 1]) && !address_))
     return false;
-  const std::string_view key = trim(line.text.substr(0, colon));
-  const std::string_view value = trim(line.text.substr(colon + 1));
+  const std::string_view key = trim(text.substr(0, colon));
+  const std::string_view value = trim(text.substr(colon + 1));
   if (read_failed_field(key, value, line)) return true;
   if (key == "Virtualization Mode" && (value == "Pass-Through" || value == "VGPU")) virtual_machine_ = true;
   if (key == "Product Name" && address_) block_.name = value;
@@ -69,8 +73,7 @@ bool NvidiaSmiReader::read(const Line& line) {
   return known;
 }
 
-bool NvidiaSmiReader::read_heading(const Line& line) {
-  const std::string_view text = line.text;
+bool NvidiaSmiReader::read_heading(std::string_view text, const Line& line) {
   if (const auto gpu = match_start(text, "GPU %a");
       gpu && gpu->rest.empty() && parse_pci_address(gpu->text(0))) {
     name_gpu(*parse_pci_address(gpu->text(0)), line);
@@ -234,6 +237,7 @@ void NvidiaSmiReader::end_file() {
   close_block();
   csv_ = {};
   matrix_ = {};
+  xml_ = {};
 }
 
 void NvidiaSmiReader::finish(History& history) {

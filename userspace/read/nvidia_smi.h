@@ -1,4 +1,5 @@
-// Reads `nvidia-smi -q`, its default table and its errors, and hands on its CSV and its topology matrix.
+// Reads `nvidia-smi -q`, its XML, its default table and its errors, and hands on its CSV and its topology
+// matrix.
 //
 // Most fields are known by their name and the form of their value, not by their section, so that text which
 // lost its indentation or went through grep reads the same.
@@ -6,6 +7,7 @@
 
 #include "read/nvidia_smi_csv.h"
 #include "read/nvidia_smi_matrix.h"
+#include "read/nvidia_smi_xml.h"
 
 namespace gpudiag {
 
@@ -22,7 +24,9 @@ class NvidiaSmiReader {
  private:
   enum class Section { kOther, kMemory, kBar1, kVolatile, kVolatileDoubleBit, kFabric };
 
-  bool read_heading(const Line& line);
+  // `text` is that of the line, or what one of its XML elements stands for.
+  bool read_text(std::string_view text, const Line& line);
+  bool read_heading(std::string_view text, const Line& line);
   bool read_table_row(const Line& line);
   bool read_failed_field(std::string_view key, std::string_view value, const Line& line);
   bool read_link_field(std::string_view key, std::string_view value, const Line& line);
@@ -40,6 +44,7 @@ class NvidiaSmiReader {
   GpuList gpus_{kVendorNvidia};
   NvidiaCsvReader csv_;
   NvidiaMatrixReader matrix_;
+  NvidiaXmlTranslator xml_;
   std::map<PciAddress, Evidence> lost_;
   std::map<PciAddress, Evidence> unpowered_;
   bool virtual_machine_ = false;

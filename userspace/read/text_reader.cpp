@@ -11,6 +11,7 @@
 #include "machine/watched_links.h"
 #include "model/capture.h"
 #include "model/snapshot.h"
+#include "read/host_labels.h"
 #include "read/module_files.h"
 
 namespace gpudiag {
@@ -37,6 +38,13 @@ bool belongs_to_hypervisor(const PciDevice& device) {
   return std::find(std::begin(kVendors), std::end(kVendors), device.vendor_id) != std::end(kVendors);
 }
 
+// "Mar 11 09:14:02 host sshd[812]: ", as most lines of a journal are.
+bool is_logged_by_program(std::string_view text) {
+  const size_t tag_end = find_text(text.substr(0, 120), "]: ");
+  return tag_end != std::string_view::npos && tag_end > 0 && is_digit(text[tag_end - 1]) &&
+         find_wall_time_ns(text.substr(0, tag_end));
+}
+
 }  // namespace
 
 GPUDIAG_PER_LINE bool TextReader::read(const Line& line) {
@@ -53,7 +61,9 @@ GPUDIAG_PER_LINE bool TextReader::read(const Line& line) {
   if (log.from_kernel) return log_.read(line, log);
   if (reports_driver_failure(line.text) && std::ranges::count(history_.gaps, "nvidia-smi", &Gap::source) == 0)
     history_.gaps.push_back({"nvidia-smi", line.evidence().text, "none"});
-  if (tool_messages_.read(line, history_) || read_listing(line) || log_.read(line, log)) return true;
+  const bool may_be_listing = !is_logged_by_program(line.text) || contains(line.text, "GPU");
+  if (tool_messages_.read(line, history_) || (may_be_listing && read_listing(line)) || log_.read(line, log))
+    return true;
   if (const std::string_view rest = without_host_label(line.text); rest.size() < line.text.size()) {
     const Line unlabelled{line.source, line.number, rest};
     if (tool_messages_.read(unlabelled, history_) || read_listing(unlabelled)) return true;

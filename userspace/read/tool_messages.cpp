@@ -51,6 +51,7 @@ constexpr auto kNvidiaForms = std::to_array<ToolForm>({
 constexpr auto kAmdForms = std::to_array<ToolForm>({
     {"amdgpu not found in modules", ComplaintKind::kDriverAbsent, "AMD's SMI tool"},
     {"ROCk module is NOT", ComplaintKind::kDriverAbsent, "rocminfo"},
+    {"Unable to open /dev/kfd", ComplaintKind::kNoAccess, "rocminfo"},
     {"No AMD GPUs specified", ComplaintKind::kNoGpuListed, "rocm-smi"},
 });
 
@@ -110,6 +111,46 @@ bool complain(History& history, const Line& line, ComplaintKind kind, std::optio
   return true;
 }
 
+void withdraw_failed_build(History& history, std::string_view module, std::string_view kernel) {
+  withdraw(history, [&](const Complaint& other) {
+    return (other.kind == ComplaintKind::kBuildFailed || other.kind == ComplaintKind::kHeadersMissing) &&
+           other.vendor_id == vendor_of_module(module) && other.detail == kernel;
+  });
+}
+
+// A package's hook, or DKMS's summary, gives the module and the outcome on one line.
+bool read_dkms_step(const Line& line, History& history) {
+  const std::string_view text = line.text;
+  if (!contains_any(text, {"DKMS module", "dkms ", "Autoinstall on"})) return false;
+  std::string_view module;
+  std::string_view kernel;
+  bool failed = text.ends_with("FAILED!");
+  if (const auto trigger = match_anywhere(text, "ing DKMS module '%*' for kernel-%*... ")) {  // Void
+    module = trigger->text(0);
+    kernel = trigger->text(1);
+  } else if (const auto hook = match_anywhere(text, "ing DKMS module: %*... ")) {
+    module = hook->text(0);
+  } else if (const auto pacman = match_anywhere(text, "dkms install %*/%w -k %*' exited")) {
+    module = pacman->text(0).substr(pacman->text(0).rfind(' ') + 1);
+    kernel = pacman->text(2);
+    failed = true;
+  } else if (const auto summary = match_anywhere(text, "Autoinstall on %w failed for module(s) ")) {
+    for (const std::string_view entry : split(summary->rest, ' ')) {
+      if (const auto name = entry.substr(0, entry.find('(')); vendor_of_module(name)) module = name;
+    }
+    kernel = summary->text(0);
+    failed = true;
+  }
+  // "nvidia-580.126.18"
+  if (const size_t dash = module.rfind('-'); dash < module.size() && match_start(module.substr(dash), "-%d."))
+    module = module.substr(0, dash);
+  const auto vendor_id = vendor_of_module(module);
+  if (!vendor_id || contains(text, "Removing")) return false;
+  if (failed) return complain(history, line, ComplaintKind::kBuildFailed, vendor_id, module, kernel);
+  if (text.ends_with("done.")) withdraw_failed_build(history, module, kernel);
+  return true;
+}
+
 bool read_fabric_message(const Line& line, History& history) {
   const std::string_view text = line.text;
   // CUDA's error 802.
@@ -161,9 +202,14 @@ bool ToolMessageReader::read(const Line& line, History& history) {
   const std::string_view text = line.text;
   if (text.size() > 1000) return false;
   if (read_system_fact(line, history) || read_module_error(line, history) ||
-      read_dkms_status(line, history) || read_dkms_build(line, history))
+      read_dkms_status(line, history) || read_dkms_step(line, history) || read_dkms_build(line, history))
     return true;
-  if (text == "No devices were found")
+  // In a system log, this is one sandboxed program's trouble.
+  if (text.substr(text.starts_with('_') ? 1 : 0).starts_with("amdgpu_device_initialize: ") &&
+      contains(text, " failed ("))
+    return complain(history, line, ComplaintKind::kNoAccess, kVendorAmdGpu, "libdrm");
+  // A bug report's summary puts a heading before it.
+  if (text == "No devices were found" || text.ends_with("| Failed: No devices were found"))
     return complain(history, line, ComplaintKind::kNoGpuListed, kVendorNvidia, "nvidia-smi");
   if (const ToolForm* form =
           contains_any(text, {"NV", "nvidia"}) ? find_tool_form(text, kNvidiaForms) : nullptr)
@@ -228,8 +274,9 @@ bool ToolMessageReader::read_module_error(const Line& line, History& history) {
 // "nvidia/560.35.03, 6.8.0-49-generic, x86_64: installed". Before DKMS 2.8.8 a comma followed the name.
 bool ToolMessageReader::read_dkms_status(const Line& line, History& history) {
   const std::string_view text = line.text;
-  const std::string_view module = text.substr(0, text.substr(0, 40).find_first_of("/,"));
-  if (module.size() == text.size() || contains(module, " ") || !vendor_of_module(module)) return false;
+  const std::string_view word = text.substr(0, text.substr(0, 40).find(' ')).substr(0, 40);
+  const std::string_view module = word.substr(0, word.find_first_of("/,"));
+  if (module.size() == word.size() || !vendor_of_module(module)) return false;
   const size_t colon = text.find(": ");
   const std::string_view state = colon != std::string_view::npos ? text.substr(colon + 2) : "";
   const bool installed = state.starts_with("installed");
@@ -238,12 +285,7 @@ bool ToolMessageReader::read_dkms_status(const Line& line, History& history) {
     return false;
   const std::vector<std::string_view> parts = split(text.substr(0, colon), ',');
   const std::string_view kernel = parts.size() >= 3 ? trim(parts[parts.size() - 2]) : "";
-  if (installed) {
-    withdraw(history, [&](const Complaint& other) {
-      return (other.kind == ComplaintKind::kBuildFailed || other.kind == ComplaintKind::kHeadersMissing) &&
-             other.vendor_id == vendor_of_module(module) && other.detail == kernel;
-    });
-  }
+  if (installed) withdraw_failed_build(history, module, kernel);
   if (dkms_entries_.size() < kMaxRecords)
     dkms_entries_.push_back({std::string(module), std::string(kernel), installed, line.evidence()});
   return true;
@@ -251,6 +293,7 @@ bool ToolMessageReader::read_dkms_status(const Line& line, History& history) {
 
 bool ToolMessageReader::read_dkms_build(const Line& line, History& history) {
   const std::string_view text = line.text;
+  if (!contains_any(text, {"kernel", "dkms", "DKMS", "Autoinstall"})) return false;
   const auto report = [&] {
     if (const auto vendor_id = vendor_of_module(module_in_build_); vendor_id && unnamed_failure_) {
       unnamed_failure_->vendor_id = vendor_id;

@@ -45,6 +45,11 @@ std::string diagnosis_json(const Diagnosis& diagnosis) {
       json.field("noise_lines", diagnosis.lines.noise);
     });
     write_counters(json, "lost", diagnosis.lost);
+    json.objects("hosts", diagnosis.hosts, [&](const HostVerdict& host) {
+      json.field("name", host.name);
+      json.field("severity", text_or_null(host.severity ? std::string(name_of(*host.severity)) : ""));
+      json.field("verdict", host.verdict);
+    });
   });
   return json.take();
 }

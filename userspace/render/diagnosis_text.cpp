@@ -54,10 +54,27 @@ class DiagnosisPrinter {
       std::replace(what.begin(), what.end(), '_', ' ');
       paragraph(fmt::format("Skipped {}: {}", what, format_count(count)), "  ");
     }
+    print_other_hosts();
     return std::move(text_);
   }
 
  private:
+  // Hosts with the same verdict share a paragraph.
+  void print_other_hosts() {
+    const auto& hosts = diagnosis_.hosts;
+    if (hosts.empty()) return;
+    text_ += "\n" + style_.paint(Tone::kStrong, "Other hosts") + " (--host NAME shows one in full)\n";
+    std::vector<std::pair<std::string_view, std::vector<std::string>>> groups;
+    for (auto host = hosts.begin() + 1; host != hosts.end(); ++host) {
+      const auto same =
+          std::ranges::find_if(groups, [&](const auto& group) { return group.first == host->verdict; });
+      (same != groups.end() ? *same : groups.emplace_back(host->verdict, std::vector<std::string>{}))
+          .second.push_back(host->name);
+    }
+    for (const auto& [verdict, names] : groups)
+      paragraph(fmt::format("{}: {}", join(names, ", "), verdict), "  ");
+  }
+
   void paragraph(std::string_view text, const std::string& prefix) {
     text_ += wrap(printable(text), style_.width, prefix);
   }

@@ -7,6 +7,22 @@
 namespace gpudiag {
 namespace {
 
+TEST(FindText, AgreesWithTheStandardSearchAtEveryPlaceAndLength) {
+  for (const std::string_view part : {"", "b", "ab", "abb",
+                                      "a\xff"
+                                      "b",
+                                      "abababababababababb"}) {
+    for (size_t size = 0; size < 70; ++size) {
+      for (size_t at = 0; at <= size; ++at) {
+        std::string text;
+        while (text.size() < size) text += text.size() % 3 == 2 ? 'b' : 'a';
+        text.replace(at, part.size(), part).resize(size);
+        ASSERT_EQ(find_text(text, part), text.find(part)) << text << " " << part;
+      }
+    }
+  }
+}
+
 TEST(Printable, EscapesControlsAndInvalidBytesButKeepsLetters) {
   EXPECT_EQ(printable("a\x1b[2J\xff\xc3\xa9"), "a\\x1b[2J\\xff\xc3\xa9");
 }

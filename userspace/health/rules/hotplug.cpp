@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "health/rules/rules.h"
+#include "machine/pci_identity.h"
 
 namespace gpudiag {
 
@@ -224,6 +225,10 @@ class IncidentJudge {
     }
     if (logged.event.kind == kDeviceRemoved && logged.event.device && logged.event.device->function != 0)
       return false;
+    // The processor's own GPU is behind no slot.
+    const PciDevice* speaker = exam_.history.find(logged.event.device);
+    if (speaker != nullptr && is_gpu(*speaker) && speaker->address.bus == 0 && where.devices.empty())
+      return false;
     if (logged.event.device) return exam_.subjects.place(*logged.event.device).overlaps(where);
     const PciDevice* gpu = exam_.device_of(where);
     return gpu == nullptr || gpu->vendor_id == kVendorNvidia;
@@ -252,9 +257,11 @@ class IncidentJudge {
 
   bool is_early_in_boot() const {
     if (boot_.times_are_uptime && start_.time_ns < kEarlyBootNs) return true;
-    return std::ranges::any_of(exam_.events_of(boot_, {kThunderboltStarted, kBoot}), [&](const EventRun* logged) {
-      return logged->first.order < start_.order && logged->first.time_ns && are_close(logged->first, start_, kIncidentSpan);
-    });
+    return std::ranges::any_of(exam_.events_of(boot_, {kThunderboltStarted, kBoot}),
+                               [&](const EventRun* logged) {
+                                 return logged->first.order < start_.order && logged->first.time_ns &&
+                                        are_close(logged->first, start_, kIncidentSpan);
+                               });
   }
 
   bool happened(std::initializer_list<EventKind> kinds, const Placement& where, bool after) const {
@@ -295,9 +302,9 @@ class IncidentJudge {
     tally->group.events.push_back(&logged);
     if (std::exchange(tally->last_incident, incident_number_) != incident_number_)
       tally->incidents += logged.count;
-    tally->at_host_reset = tally->at_host_reset ||
-                           (where.matters() && victims_.devices.empty() && is_early_in_boot() &&
-                            !exam_.events_of(boot_, {kThunderboltStarted}).empty());
+    tally->at_host_reset =
+        tally->at_host_reset || (where.matters() && victims_.devices.empty() && is_early_in_boot() &&
+                                 !exam_.events_of(boot_, {kThunderboltStarted}).empty());
   }
 
   Examination& exam_;
