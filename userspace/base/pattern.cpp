@@ -44,7 +44,9 @@ bool match_from(std::string_view text, std::string_view pattern, size_t index, M
     const char type = pattern[1];
     pattern.remove_prefix(2);
     if (type == '*') {
+      const bool before_literal = !pattern.empty() && pattern[0] != '%' && pattern[0] != ' ';
       for (size_t length = 0; length <= text.size(); ++length) {
+        if (before_literal && (length == text.size() || text[length] != pattern[0])) continue;
         match.captures.at(index) = text.substr(0, length);
         if (match_from(text.substr(length), pattern, index + 1, match)) return true;
       }

@@ -121,7 +121,9 @@ std::string_view driver_of_module_prefix(std::string_view text) {
   for (const auto& [prefix, driver] : kPrefixes) {
     if (text.starts_with(prefix)) return driver;
   }
-  return {};
+  // A writer, or a translator, spoiled the address.
+  const std::string_view name = text.substr(0, text.substr(0, 8).find(' '));
+  return text.substr(name.size()).starts_with(" 0000:") && gpu_vendor_of_driver(name) ? name : "";
 }
 
 // These speak for a GPU, or for what may lie on its path.

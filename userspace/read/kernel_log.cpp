@@ -186,6 +186,8 @@ void KernelLogReader::advance_uptime(int64_t uptime_ns, const LogLine& log) {
   if (excerpt) {
     cursor_.recorder.note_disorder();
   } else if (back_ns > 2 * kSecond || after_reboot_) {
+    // What begins so long after a boot is an excerpt, and so was the log before it.
+    if (uptime_ns > kHour) cursor_.open_suspend.reset();
     start_boot();
   }
 }

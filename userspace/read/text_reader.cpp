@@ -41,8 +41,9 @@ bool belongs_to_hypervisor(const PciDevice& device) {
 // "Mar 11 09:14:02 host sshd[812]: ", as most lines of a journal are.
 bool is_logged_by_program(std::string_view text) {
   const size_t tag_end = find_text(text.substr(0, 120), "]: ");
-  return tag_end != std::string_view::npos && tag_end > 0 && is_digit(text[tag_end - 1]) &&
-         find_wall_time_ns(text.substr(0, tag_end));
+  const size_t open = text.substr(0, tag_end).rfind('[');
+  return tag_end != std::string_view::npos && open > 0 && open < tag_end && !is_blank(text[open - 1]) &&
+         parse_int(text.substr(open + 1, tag_end - open - 1)) && find_wall_time_ns(text.substr(0, open));
 }
 
 }  // namespace

@@ -10,12 +10,16 @@
  *   cycle KIND COUNT BYTES  map and unmap COUNT times; "elapsed_ns" has the time
  *   fail KIND COUNT BYTES   make COUNT attempts that cannot succeed
  *   unmap                   undo the mappings that were kept
+ *
+ * What is written to "core_dump" becomes the device's devcoredump.
  */
 
+#include <linux/devcoredump.h>
 #include <linux/dma-mapping.h>
 #include <linux/module.h>
 #include <linux/pci.h>
 #include <linux/pm_runtime.h>
+#include <linux/vmalloc.h>
 
 #define BUFFER_ORDER	6
 #define SEGMENTS	4
@@ -208,6 +212,18 @@ static ssize_t dma_store(struct device *dev, struct device_attribute *attr,
 }
 static DEVICE_ATTR_WO(dma);
 
+static ssize_t core_dump_store(struct device *dev, struct device_attribute *attr,
+			       const char *text, size_t length)
+{
+	void *dump = vmalloc(length);
+
+	if (!dump)
+		return -ENOMEM;
+	dev_coredumpv(dev, memcpy(dump, text, length), length, GFP_KERNEL);
+	return length;
+}
+static DEVICE_ATTR_WO(core_dump);
+
 static ssize_t resumes_show(struct device *dev, struct device_attribute *attr, char *text)
 {
 	struct test_gpu *gpu = dev_get_drvdata(dev);
@@ -226,6 +242,7 @@ static DEVICE_ATTR_RO(elapsed_ns);
 
 static struct attribute *test_gpu_attrs[] = {
 	&dev_attr_dma.attr,
+	&dev_attr_core_dump.attr,
 	&dev_attr_resumes.attr,
 	&dev_attr_elapsed_ns.attr,
 	NULL
