@@ -54,7 +54,8 @@ def journal_line(number: int) -> str:
                f"systemd[1]: Started session-{number}.scope - Session {number} of User alice.",
                f"sshd[{number}]: Accepted publickey for alice from 192.0.2.{number % 250} port 50022 ssh2",
                f'dockerd[812]: level=info msg="ignoring event" container={number:012x} topic=/tasks/delete'][number % 4]
-    return f"Mar {1 + second // 86400:02} {second // 3600 % 24:02}:{second // 60 % 60:02}:{second % 60:02} box {message}"
+    time_of_day = f"{second // 3600 % 24:02}:{second // 60 % 60:02}:{second % 60:02}"
+    return f"Mar {1 + second // 86400:02} {time_of_day} box {message}"
 
 
 def log_of(line: Callable[[int], str], size_bytes: int) -> Iterator[bytes]:

@@ -8,10 +8,7 @@ namespace gpudiag {
 namespace {
 
 TEST(FindText, AgreesWithTheStandardSearchAtEveryPlaceAndLength) {
-  for (const std::string_view part : {"", "b", "ab", "abb",
-                                      "a\xff"
-                                      "b",
-                                      "abababababababababb"}) {
+  for (const std::string_view part : {"", "b", "ab", "abb", "a\377b", "abababababababababb"}) {
     for (size_t size = 0; size < 70; ++size) {
       for (size_t at = 0; at <= size; ++at) {
         std::string text;
