@@ -8,13 +8,13 @@
 namespace gpudiag {
 namespace {
 
-size_t run_length(std::string_view text, auto belongs) {
+[[gnu::always_inline]] inline size_t run_length(std::string_view text, auto belongs) {
   size_t length = 0;
   while (length < text.size() && belongs(text[length])) ++length;
   return length;
 }
 
-size_t capture_length(char type, std::string_view text) {
+GPUDIAG_PER_LINE size_t capture_length(char type, std::string_view text) {
   switch (type) {
     case 'd':
       return run_length(text, is_digit);
@@ -36,17 +36,17 @@ size_t capture_length(char type, std::string_view text) {
 bool match_from(std::string_view text, std::string_view pattern, size_t index, Match& match) {
   while (!pattern.empty()) {
     if (pattern[0] != '%') {
-      const size_t length =
-          pattern[0] == ' ' ? run_length(text, is_blank) : static_cast<size_t>(text.starts_with(pattern[0]));
-      if (length == 0) return false;
-      text.remove_prefix(length);
+      if (text.empty() || (text[0] != pattern[0] && (pattern[0] != ' ' || text[0] != '\t'))) return false;
+      text.remove_prefix(pattern[0] == ' ' ? run_length(text, is_blank) : 1);
       pattern.remove_prefix(1);
       continue;
     }
     const char type = pattern[1];
     pattern.remove_prefix(2);
     if (type == '*') {
+      const bool before_literal = !pattern.empty() && pattern[0] != '%' && pattern[0] != ' ';
       for (size_t length = 0; length <= text.size(); ++length) {
+        if (before_literal && (length == text.size() || text[length] != pattern[0])) continue;
         match.captures.at(index) = text.substr(0, length);
         if (match_from(text.substr(length), pattern, index + 1, match)) return true;
       }
@@ -64,7 +64,7 @@ bool match_from(std::string_view text, std::string_view pattern, size_t index, M
 
 }  // namespace
 
-int Match::number(size_t index) const {
+GPUDIAG_PER_LINE int Match::number(size_t index) const {
   return parse_int<int>(text(index)).value_or(std::numeric_limits<int>::max());
 }
 
@@ -78,22 +78,19 @@ double Match::real(size_t index) const {
   return value;
 }
 
-std::optional<Match> match_start(std::string_view text, std::string_view pattern) {
-  if (text.empty() || (pattern[0] != '%' && pattern[0] != ' ' && pattern[0] != text[0])) return std::nullopt;
-  // Most tries fail at once, and are not worth setting a Match up for.
-  const bool starts_with_word =
-      pattern.size() > 1 && pattern[0] != '%' && pattern[0] != ' ' && pattern[1] != '%' && pattern[1] != ' ';
-  if (starts_with_word && (text.size() < 2 || text[1] != pattern[1])) return std::nullopt;
-  Match match;
-  if (!match_from(text, pattern, 0, match)) return std::nullopt;
+std::optional<Match> match_each_character(std::string_view text, std::string_view pattern) {
+  std::optional<Match> match(std::in_place);
+  if (!match_from(text, pattern, 0, *match)) match.reset();
   return match;
 }
 
 std::optional<Match> match_anywhere(std::string_view text, std::string_view pattern) {
   const std::string_view head =
       pattern.substr(0, run_length(pattern, [](char c) { return c != ' ' && c != '%'; }));
-  for (size_t at = text.find(head); at != std::string_view::npos; at = text.find(head, at + 1)) {
+  for (size_t at = find_text(text, head); at != std::string_view::npos; at = find_text(text, head)) {
     if (auto match = match_start(text.substr(at), pattern)) return match;
+    if (at == text.size()) break;
+    text.remove_prefix(at + 1);
   }
   return std::nullopt;
 }

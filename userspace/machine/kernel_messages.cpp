@@ -121,7 +121,9 @@ std::string_view driver_of_module_prefix(std::string_view text) {
   for (const auto& [prefix, driver] : kPrefixes) {
     if (text.starts_with(prefix)) return driver;
   }
-  return {};
+  // A writer, or a translator, spoiled the address.
+  const std::string_view name = text.substr(0, text.substr(0, 8).find(' '));
+  return text.substr(name.size()).starts_with(" 0000:") && gpu_vendor_of_driver(name) ? name : "";
 }
 
 // These speak for a GPU, or for what may lie on its path.
@@ -168,7 +170,7 @@ bool classify_machine_message(std::string_view text, Event& event) {
     event.value = static_cast<uint64_t>(match->number(1));
     return true;
   }
-  if (const size_t at = text.find(" /devices/pci"); at != std::string_view::npos) {
+  if (const size_t at = find_text(text, " /devices/pci"); at != std::string_view::npos) {
     event.kind = Kind::kDevicePath;
     event.detail = text.substr(at + 1);
     return true;
@@ -211,7 +213,7 @@ bool classify_other_words(std::string_view text, std::optional<int> level, Event
   return event.device && gpu_vendor_of_driver(event.driver);
 }
 
-bool classify_message(std::string_view text, std::optional<int> level, Event& event) {
+GPUDIAG_PER_LINE bool classify_message(std::string_view text, std::optional<int> level, Event& event) {
   if (text.starts_with("NVRM:")) {
     text = trim(text.substr(5));
     return classify_nvidia_message(text, event) || classify_other_words(text, level, event);
@@ -244,22 +246,27 @@ bool classify_message(std::string_view text, std::optional<int> level, Event& ev
          classify_other_words(text, level, event);
 }
 
-std::optional<Event> event_of_message(std::string_view text, std::optional<int> level) {
-  Event event;
-  if (!classify_message(text, level, event)) return std::nullopt;
+bool fill_event(std::string_view text, std::optional<int> level, Event& event) {
+  std::string buffer = std::move(event.text);
+  event = {};
+  event.text = std::move(buffer);
+  if (!classify_message(text, level, event)) return false;
   event.text = text;
   event.category = category_of_message(event);
   event.background = event_family(event.kind).empty();
   event.fault =
       !event.background && !is_among(event.kind, {Kind::kLinkUp, Kind::kRouterFound, Kind::kResetSucceeded,
                                                   Kind::kEjectRequested, Kind::kSuspended, Kind::kResumed});
-  return event;
+  return true;
 }
 
 }  // namespace
 
 bool classify_by_form(std::string_view text, std::span<const MessageForm> forms, Event& event) {
+  if (text.empty()) return false;
+  const char initial = text.front();
   for (const MessageForm& form : forms) {
+    if (form.pattern.front() != initial) continue;
     const auto match = match_start(text, form.pattern);
     if (!match) continue;
     event.kind = form.kind;
@@ -271,6 +278,12 @@ bool classify_by_form(std::string_view text, std::span<const MessageForm> forms,
 }
 
 std::optional<Event> classify_kernel_message(std::string_view message, std::optional<int> level) {
+  Event event;
+  if (!classify_kernel_message(message, level, event)) return std::nullopt;
+  return event;
+}
+
+bool classify_kernel_message(std::string_view message, std::optional<int> level, Event& event) {
   constexpr size_t kLongestMessage = 2048;  // The kernel's own limit is half of this.
   const std::string_view text = trim(message.substr(0, kLongestMessage));
   // A flood is a few messages over and over, so each is remembered from its second time on.
@@ -283,10 +296,14 @@ std::optional<Event> classify_kernel_message(std::string_view message, std::opti
   thread_local std::array<Remembered, 64> memory;
   const size_t hash = std::hash<std::string_view>()(text);
   Remembered& slot = memory.at(hash % memory.size());
-  if (slot.text == text && slot.level == level) return slot.event;
-  std::optional<Event> event = event_of_message(text, level);
-  if (std::exchange(slot.last_hash, hash) == hash) slot = {hash, std::string(text), level, event};
-  return event;
+  if (slot.text == text && slot.level == level) {
+    if (slot.event) event = *slot.event;
+    return slot.event.has_value();
+  }
+  const bool is_event = fill_event(text, level, event);
+  if (std::exchange(slot.last_hash, hash) == hash)
+    slot = {hash, std::string(text), level, is_event ? std::optional(event) : std::nullopt};
+  return is_event;
 }
 
 std::string_view event_family(EventKind kind) {

@@ -59,7 +59,7 @@ bool is_optional_firmware(std::string_view file) {
 
 }  // namespace
 
-bool classify_nvidia_message(std::string_view text, Event& event) {
+GPUDIAG_PER_LINE bool classify_nvidia_message(std::string_view text, Event& event) {
   static constexpr auto kForms = std::to_array<MessageForm>({
       {"fallen off the bus", Kind::kGpuLost},
       {"NV_ERR_GPU_IS_LOST", Kind::kGpuUnanswering},
@@ -151,6 +151,7 @@ bool classify_drm_message(std::string_view text, Event& event) {
       {"Direct firmware load for %w failed", Kind::kFirmwareMissing},
       {"firmware: failed to load %w", Kind::kFirmwareMissing},
       {"Failed to load firmware \"%*\"", Kind::kFirmwareFailed},
+      {": failed to load firmware", Kind::kFirmwareMissing},
       {"GuC firmware %*: fetch failed", Kind::kFirmwareFailed},
       {"GuC: Failed to fetch firmware %w", Kind::kFirmwareFailed},
       {"GuC initialization failed", Kind::kFirmwareFailed},

@@ -2,8 +2,7 @@
 #pragma once
 
 #include <deque>
-#include <map>
-#include <tuple>
+#include <unordered_map>
 
 #include "model/history.h"
 #include "read/line.h"
@@ -28,7 +27,19 @@ class BootRecorder {
   std::vector<EventRun> finish();
 
  private:
-  using Key = std::tuple<EventKind, std::optional<PciAddress>, int, std::string>;
+  // What the events of a series share.
+  struct Key {
+    EventKind kind = EventKind::kRoutine;
+    std::optional<PciAddress> device;
+    int code = 0;
+    std::string detail;
+
+    bool operator==(const Key&) const = default;
+  };
+
+  struct KeyHash {
+    size_t operator()(const Key& key) const;
+  };
 
   struct Series {
     std::vector<size_t> runs;                             // Into events_.
@@ -36,11 +47,15 @@ class BootRecorder {
     int64_t last_minute_count = 0;
   };
 
+  bool has_series(const Key& key);
   bool seen_before(const Series& series, int64_t time_ns) const;
   static int64_t count_last_minute(Series& series, const Occurrence& occurrence);
 
   std::vector<EventRun> events_;
-  std::map<Key, Series> series_;
+  std::unordered_map<Key, Series, KeyHash> series_;
+  // Once there is no room, most events are of no series. These bits tell so without a miss of the cache.
+  std::vector<bool> hash_bits_;
+  Key key_;  // A member, so that looking a series up does not allocate.
   int64_t order_ = 0;
   bool disordered_ = false;
 };

@@ -7,7 +7,7 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "read/line.h"
+#include "read/host_labels.h"
 
 namespace gpudiag {
 namespace {
@@ -16,9 +16,12 @@ constexpr size_t kLongestPrefix = 160;
 
 // The digits after a decimal mark, as nanoseconds.
 int64_t fraction_ns(std::string_view digits) {
+  constexpr size_t kDigitsOfNs = 9;
   int64_t total = 0;
-  int64_t unit = kSecond;
-  for (size_t i = 0; i < digits.size() && is_digit(digits[i]); ++i) total += (digits[i] - '0') * (unit /= 10);
+  size_t count = 0;
+  for (; count < std::min(digits.size(), kDigitsOfNs) && is_digit(digits[count]); ++count)
+    total = total * 10 + (digits[count] - '0');
+  for (; count < kDigitsOfNs; ++count) total *= 10;
   return total;
 }
 
@@ -29,14 +32,17 @@ struct Seconds {
 
 // "12.345678" or "12,345678", up to a blank or the end.
 std::optional<Seconds> parse_seconds(std::string_view text) {
-  text = text.substr(0, text.find(' '));
   size_t mark = 0;
-  while (mark < text.size() && is_digit(text[mark])) ++mark;
-  if (mark == text.size() || (text[mark] != '.' && text[mark] != ',')) return std::nullopt;
-  const auto whole = parse_int<uint32_t>(text.substr(0, mark));
-  const std::string_view decimals = text.substr(mark + 1);
-  if (!whole || !std::all_of(decimals.begin(), decimals.end(), is_digit)) return std::nullopt;
-  return Seconds{*whole * kSecond + fraction_ns(decimals), decimals.size()};
+  int64_t whole = 0;
+  for (; mark < text.size() && is_digit(text[mark]); ++mark) {
+    whole = whole * 10 + (text[mark] - '0');
+    if (whole > UINT32_MAX) return std::nullopt;
+  }
+  if (mark == 0 || mark == text.size() || (text[mark] != '.' && text[mark] != ',')) return std::nullopt;
+  size_t end = mark + 1;
+  while (end < text.size() && is_digit(text[end])) ++end;
+  if (end < text.size() && text[end] != ' ') return std::nullopt;
+  return Seconds{whole * kSecond + fraction_ns(text.substr(mark + 1)), end - mark - 1};
 }
 
 // From 0, in English or another widely used language. A weekday comes first and may look like a month, as
@@ -57,6 +63,9 @@ std::optional<size_t> month_in(std::string_view date) {
                                                                     "nov lis ноя",
                                                                     "dez déc dec dic gru дек"};
   if (date.starts_with("20")) return std::nullopt;
+  const auto* first = std::ranges::find(kMonths, date.substr(0, 3));
+  if (first != kMonths.end() && date.size() > 4 && (is_digit(date[4]) || date[4] == ' '))
+    return first - kMonths.begin();
   for (size_t month = 0; month < kMonths.size(); ++month) {
     if (contains(date, kMonths.at(month))) return month;
   }
@@ -87,9 +96,8 @@ int64_t day_number(std::string_view date) {
            iso->number(2) % 32;
   }
   int64_t day = 0;
-  if (const size_t last = date.find_last_of("0123456789"); last != std::string_view::npos) {
-    day = date[last] - '0' + (last > 0 && is_digit(date[last - 1]) ? 10 * (date[last - 1] - '0') : 0);
-  }
+  if (const auto last = std::find_if(date.rbegin(), date.rend(), is_digit); last != date.rend())
+    day = *last - '0' + (last + 1 != date.rend() && is_digit(last[1]) ? 10 * (last[1] - '0') : 0);
   const auto month = month_in(date);
   return month ? kDaysBefore.at(*month) + day : day;
 }
@@ -119,7 +127,8 @@ bool take_bracket(LogLine& line) {
 // "Mar 11 09:14:02 host kernel: " and its like.
 bool take_syslog_header(LogLine& line) {
   const std::string_view head = line.message.substr(0, kLongestPrefix);
-  size_t tag = head.find("kernel:");
+  if (!contains(head, "kernel")) return false;
+  size_t tag = find_text(head, "kernel:");
   size_t tag_size = 7;
   if (tag == std::string_view::npos) {
     tag = head.find("kernel - - - ");
@@ -169,6 +178,7 @@ std::optional<int> level_named(std::string_view name) {
 
 void take_leading_marks(LogLine& line) {
   std::string_view& text = line.message;
+  if (text.starts_with('[')) return;
   // What grep puts first: a file name or a line number.
   if (const size_t bracket = text.substr(0, text.substr(0, kLongestPrefix).find(' ')).find('[');
       bracket != std::string_view::npos && bracket > 1 &&
@@ -216,7 +226,7 @@ size_t find_driver_message(std::string_view text) {
   for (const std::string_view tag :
        {"NVRM: ", "[drm", "nvidia-modeset: ", "nvidia-nvswitch", "nvidia-uvm: ", "amdgpu: ", "x86/amd: ",
         "mce: [", "nouveau  [", "nouveau E[", "DMAR: [", "AMD-Vi: ", "thunderbolt 0-", "thunderbolt 1-"}) {
-    start = std::min(start, text.find(tag));
+    start = std::min(start, find_text(text, tag));
   }
   for (size_t blank = text.find(' '); blank < start; blank = text.find(' ', blank + 1)) {
     const std::string_view address = text.substr(blank + 1, 13);
@@ -232,7 +242,7 @@ size_t find_driver_message(std::string_view text) {
 // A collector or a writer put words of their own before a message that cannot be mistaken.
 void take_unknown_prefix(LogLine& line) {
   const std::string_view head = line.message.substr(0, 2 * kLongestPrefix);
-  if (const size_t bracket = head.find(" ["); bracket != std::string_view::npos) {
+  if (const size_t bracket = find_text(head, " ["); bracket != std::string_view::npos) {
     LogLine inner;
     inner.message = line.message.substr(bracket + 1);
     if (take_bracket(inner) && inner.uptime_ns && inner.from_kernel) line = inner;
@@ -241,6 +251,7 @@ void take_unknown_prefix(LogLine& line) {
   const size_t start = find_driver_message(head);
   if (start == std::string_view::npos || start == 0) return;
   const std::string_view prefix = trim(head.substr(0, start));
+  if (contains_any(prefix, {"(EE)", "(WW)", "(II)"})) return;  // The X server has a "[drm]" of its own.
   if (!line.wall_ns) line.wall_ns = find_wall_time_ns(prefix);
   // Without a time or a label, what comes first may be the start of the kernel's own message.
   if (!line.wall_ns && !head.substr(start).starts_with("NVRM: ") &&
@@ -267,7 +278,7 @@ void Calendar::correct(LogLine& line) {
   *line.wall_ns += std::min(missed_days_, kMostDays) * kDayNs;
 }
 
-std::optional<int64_t> find_wall_time_ns(std::string_view text) {
+GPUDIAG_PER_LINE std::optional<int64_t> find_wall_time_ns(std::string_view text) {
   const auto two_digits = [&](size_t at) -> std::optional<int64_t> {
     if (at + 2 > text.size() || !is_digit(text[at]) || !is_digit(text[at + 1])) return std::nullopt;
     return (text[at] - '0') * 10 + (text[at + 1] - '0');
@@ -287,7 +298,7 @@ std::optional<int64_t> find_wall_time_ns(std::string_view text) {
   return std::nullopt;
 }
 
-LogLine parse_log_line(std::string_view text) {
+GPUDIAG_PER_LINE LogLine parse_log_line(std::string_view text) {
   LogLine line;
   line.message = text;
   take_leading_marks(line);
