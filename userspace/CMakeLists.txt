@@ -1,6 +1,6 @@
 # One static library per folder. A folder may use only the folders of earlier layers.
 set(GPUDIAG_LAYERS "base,wire" "model" "machine" "store,probe,symbols" "read" "import,watch,bundle" "health,record"
-                   "analysis" "linktest,triage,calibration" "render" "monitor")
+                   "analysis" "linktest,triage,calibration" "bringup" "render" "monitor")
 
 set(base_needs PkgConfig::fmt PkgConfig::zlib PkgConfig::libzstd Threads::Threads ${CMAKE_DL_LIBS})
 set(store_needs PkgConfig::sqlite3)

@@ -96,6 +96,7 @@ void step(const std::string& kind) {
   if (kind == "graph") call_driver(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch);
   if (kind == "migrate") call_driver(CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged);
   const uint64_t end_ns = launch();
+  if (kind == "busy") return poll_until(end_ns - 20 * kKernelNs);
   if (kind == "migrate") migrate(end_ns);
   if (kind == "poll" || kind == "migrate") poll_until(end_ns);
   if (kind != "migrate") prepare_batch(kind == "poll" ? kKernelNs / 2 : 4 * kKernelNs);

@@ -64,7 +64,33 @@ def switched(second: str, control: str = "ReqRedir+ CmpltRedir+", driver: str = 
 
 
 # id: (severity, input) pairs.
+CARD = "SltSta:\tStatus: AttnBtn- PowerFlt- MRL- CmdCplt- PresDet+ Interlock-"
+STUCK, GAVE_UP = (f"TrErr- Train{sign} SlotClk+ DLActive- BWMgmt- ABWMgmt-" for sign in "+-")
+DEAD_PORT = "0000:00:06.0"
+NOT_TRAINED = [f"pci {PORT}: broken device, retraining non-functional downstream link at 2.5GT/s",
+               f"pci {PORT}: retraining failed"]
+LANE_5 = "LaneErrStat: LaneErr at lane: 5"
+
+
+def equalization(signs: str) -> tuple[str, str]:
+    """For 8 GT/s: complete, the three phases, and the request."""
+    return ("LnkSta2: Current De-emphasis Level: -6dB, EqualizationComplete{} EqualizationPhase1{}".format(*signs),
+            "EqualizationPhase2{} EqualizationPhase3{} LinkEqualizationRequest{}".format(*signs[2:]))
+
+
+def empty_port(*lines: str, now: tuple[float, int] = (2.5, 0)) -> str:
+    return bridge(DEAD_PORT, 2, 2, *lines, now=now)
+
+
 RAISED = {
+    "link.not-trained": [("error", empty_port(STUCK, CARD)), ("error", slot() + empty_port(STUCK, CARD, now=(2.5, 1))),
+                         ("error", log(*NOT_TRAINED)), ("info", empty_port(GAVE_UP, CARD))],
+    "link.lane-errors": [("info", slot(LANE_5)), ("warning", slot(port_lines=(LANE_5,)) + log(*BAD_TLP * 40))],
+    "link.equalization-failed": [
+        ("warning", slot(port_lines=equalization("++---"), now=(5, 16))),
+        ("warning", slot(*equalization("----+"))), ("info", slot(port_lines=equalization("+++--"))),
+        ("warning", slot(port_lines=("Phy16Sta: EquComplete+ EquPhase1+ EquPhase2+ EquPhase3- LinkEquRequest-",),
+                         now=(8, 16)))],
     "driver.error": [("warning", log(f"{AMD} Failed to export SMU metrics table!")),
                      ("warning", log("nvidia-modeset: ERROR: GPU:0: Idling display engine timed out: 0xc67e:4:0")),
                      ("warning", log(f"xe {GPU}: [drm] *ERROR* GT0: TLB invalidation fence timeout, seqno=9 recv=8")),
@@ -251,6 +277,16 @@ RAISED = {
 
 # None of these may raise any alarm. Those of an informational id must not raise it at all.
 HARMLESS = {
+    "link.not-trained": [
+        empty_port(STUCK, CARD.replace("PresDet+", "PresDet-")), slot(port_lines=(GAVE_UP, CARD)),
+        slot() + empty_port(GAVE_UP, CARD), empty_port(STUCK, CARD, "LnkCtl:\tASPM Disabled; RCB 64 bytes, Disabled+"),
+        empty_port(STUCK, "SltCap:\tAttnBtn- PwrCtrl+ MRL- AttnInd- PwrInd- HotPlug+ Surprise-",
+                   "Control: AttnInd Off, PwrInd Off, Power+ Interlock-", CARD),
+        log(NOT_TRAINED[0]), log(DOWN, *NOT_TRAINED)],
+    "link.lane-errors": [slot("LaneErrStat: 0"), slot(LANE_5, port=(16, 4)),
+                         slot("LaneErrStat: LaneErr at lane: 0 1 2 3", port=(16, 4))],
+    "link.equalization-failed": [slot(*equalization("++---"), now=(2.5, 16)), slot(*equalization("+++++")),
+                                 slot(port_lines=equalization("-----"), now=(2.5, 16))],
     "driver.error": [log(f"i915 {GPU}: [drm] *ERROR* Atomic update failure on pipe A (start=1 end=2)"),
                      log(f"amdgpu {GPU}: [drm] *ERROR* [CRTC:79:crtc-0] flip_done timed out"),
                      log("NVRM: nvAssertFailedNoLog: Assertion failed: pEntry != NULL @ osapi.c:10"),
@@ -409,7 +445,7 @@ def test_every_finding_is_documented_and_tested(gpudiag: Gpudiag) -> None:
     assert gpudiag("doctor", "--explain", "all").stdout == (ROOT / "docs/findings.md").read_text()
     # Only a watcher sees these two, so their tests are in tests/unit/health.
     watched = {"gpu.removed", "driver.unresponsive"}
-    assert len(RAISED) == 57 and set(documented()) - watched == set(RAISED) == set(HARMLESS)
+    assert len(RAISED) == 60 and set(documented()) - watched == set(RAISED) == set(HARMLESS)
 
 
 @pytest.mark.parametrize("name, index", [(name, i) for name, cases in RAISED.items() for i in range(len(cases))])

@@ -76,7 +76,7 @@ def test_migrations_are_recorded_once_there_is_managed_memory(gpudiag: Gpudiag, 
 def test_a_cut_clock_explains_slow_kernels(gpudiag: Gpudiag, stand_in_cuda_program: Path, tmp_path: Path, reasons: int,
                                            clock_mhz: int, named: Optional[str]) -> None:
     machine = MadeUpMachine(tmp_path, clock_reasons=reasons, clock_mhz=clock_mhz, gpu_percent=95, pstate=0)
-    capture = record_steps(tmp_path, stand_in_cuda_program, "poll", 400,
+    capture = record_steps(tmp_path, stand_in_cuda_program, "busy", 600,
                            before=("env", *(f"{key}={value}" for key, value in machine.env.items())))
     findings = {finding["id"]: finding for finding in gpudiag.json("report", capture, status=None)["findings"]}
     assert ("gpu.throttled" in findings) == (named is not None)

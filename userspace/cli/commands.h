@@ -10,6 +10,8 @@ Action declare_doctor(Arguments& arguments);
 Action declare_topology(Arguments& arguments);
 Action declare_bundle(Arguments& arguments);
 Action declare_linktest(Arguments& arguments);
+Action declare_retrain(Arguments& arguments);
+Action declare_margin(Arguments& arguments);
 Action declare_monitor(Arguments& arguments);
 
 // Programs and their traces

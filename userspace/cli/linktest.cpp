@@ -6,15 +6,14 @@
 #include <atomic>
 #include <csignal>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/device_argument.h"
+#include "cli/progress_bar.h"
 #include "linktest/judge.h"
 #include "linktest/run.h"
-#include "render/table.h"
 
 namespace gpudiag {
 namespace {
@@ -28,34 +27,6 @@ void end_linktest_on_signals() {
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
 }
-
-// A bar on a terminal, and in a log a line every ten seconds.
-class LinktestProgress {
- public:
-  ~LinktestProgress() {
-    if (terminal_) print_progress("\r\x1b[K");
-  }
-
-  void show(const linktest::Progress& progress) {
-    const double fraction = std::clamp(progress.fraction, 0.0, 1.0);
-    if (terminal_) {
-      constexpr size_t kBarWidth = 20;
-      const std::string bar = draw_bar(fraction, kBarWidth, style_);
-      const std::string line =
-          fmt::format("[{}{:{}}] {:3.0f}% {}  {}", bar, "", kBarWidth - display_width(bar), 100 * fraction,
-                      progress.step, progress.detail);
-      print_progress("\r" + ellipsize(line, style_.width - 1) + "\x1b[K");
-    } else if (monotonic_ns() - logged_ns_ >= 10 * kSecond) {
-      logged_ns_ = monotonic_ns();
-      print_progress(fmt::format("{}: {:.0f}%  {}\n", progress.step, 100 * fraction, progress.detail));
-    }
-  }
-
- private:
-  const bool terminal_ = isatty(STDERR_FILENO) != 0;
-  const TextStyle style_ = text_style_of(STDERR_FILENO);
-  int64_t logged_ns_ = monotonic_ns();
-};
 
 struct LinktestCommand {
   linktest::Options options;
@@ -148,9 +119,9 @@ struct LinktestCommand {
     }
     end_linktest_on_signals();
     const Result<linktest::Results> results = [&] {
-      LinktestProgress display;
+      ProgressBar display;
       return linktest::run(options, [&](const linktest::Progress& progress) {
-        display.show(progress);
+        display.show(progress.fraction, progress.step, progress.detail);
         return !linktest_interrupted;
       });
     }();

@@ -9,6 +9,8 @@ int main(int argc, char** argv) {
       {"topology", "Draw the path from the CPU to each GPU", declare_topology},
       {"bundle", "Write a redacted archive for a bug report", declare_bundle},
       {"linktest", "Load the link and compare it with what this path should give", declare_linktest},
+      {"retrain", "Train a link many times, and count its failures; writes config space", declare_retrain},
+      {"margin", "Measure each lane's eye; writes config space", declare_margin},
       {"monitor", "Watch each GPU's link live", declare_monitor},
 
       // Programs and their traces

@@ -99,6 +99,7 @@ struct Check {
   Status status = Status::kUnknown;
   std::string summary;
   std::string advice;
+  std::vector<std::string> details;
 };
 
 struct Peer {

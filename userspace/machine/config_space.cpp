@@ -84,6 +84,15 @@ std::optional<int> width_in(uint32_t link_register) {
   return width >= 1 && width <= 32 ? std::optional(width) : std::nullopt;
 }
 
+// Registers that the kernel's header lacks, or names only in recent versions.
+constexpr uint32_t kPhysical16Id = 0x26, kPhysical32Id = 0x2a, kPhysical64Id = 0x31;
+constexpr size_t kLaneErrorStatus = 0x08, kPhysicalStatus = 0x0c, kFirstParityStatus = 0x10;
+
+std::optional<size_t> offset_of(const std::vector<Capability>& capabilities, uint32_t id) {
+  const auto found = std::ranges::find(capabilities, id, &Capability::id);
+  return found != capabilities.end() ? std::optional(found->offset) : std::nullopt;
+}
+
 class ConfigDecoder {
  public:
   ConfigDecoder(std::string_view bytes, const ConfigLocator& locate, PciDevice& device)
@@ -202,7 +211,45 @@ class ConfigDecoder {
       cite(PciFact::kDeviceStatus, base + PCI_EXP_DEVSTA,
            *device_.saw_correctable ? "DevSta: CorrErr+" : "DevSta: CorrErr-");
     }
-    if (device_.port_type != PortType::kIntegrated) decode_link(base, (*flags & PCI_EXP_FLAGS_VERS) >= 2);
+    if (device_.port_type == PortType::kIntegrated) return;
+    decode_link(base, (*flags & PCI_EXP_FLAGS_VERS) >= 2);
+    if ((*flags & PCI_EXP_FLAGS_SLOT) != 0) decode_slot(base);
+  }
+
+  void decode_slot(size_t base) {
+    const auto both = dword(base + PCI_EXP_SLTCTL);
+    if (!both) return;
+    device_.training.card_present = (*both >> 16 & PCI_EXP_SLTSTA_PDS) != 0;
+    device_.training.slot_off = (dword(base + PCI_EXP_SLTCAP).value_or(0) & PCI_EXP_SLTCAP_PCP) != 0 &&
+                                (*both & PCI_EXP_SLTCTL_PWR_OFF) != 0;
+    cite(PciFact::kSlotStatus, base + PCI_EXP_SLTSTA,
+         *device_.training.card_present ? "SltSta: PresDet+" : "SltSta: PresDet-");
+  }
+
+  // `bits` are: complete, phases 1 to 3, and the request.
+  void decode_equalization(int generation, size_t offset, uint32_t bits) {
+    const auto sign = [&](int bit) { return (bits >> bit & 1) != 0 ? '+' : '-'; };
+    device_.training.equalization[generation] = {
+        (bits & 1) != 0, std::countr_one(bits >> 1 & 7), (bits & 0x10) != 0,
+        evidence_at(
+            offset,
+            fmt::format("at {:g} GT/s: EquComplete{} EquPhase1{} EquPhase2{} EquPhase3{} LinkEquRequest{}",
+                        rate_of_generation(generation), sign(0), sign(1), sign(2), sign(3), sign(4)))};
+  }
+
+  void decode_physical_layer(uint32_t id, size_t base) {
+    const int generation = id == kPhysical16Id ? 4 : id == kPhysical32Id ? 5 : 6;
+    if (const auto status = dword(base + kPhysicalStatus))
+      decode_equalization(generation, base + kPhysicalStatus, *status);
+    for (size_t i = 0; id == kPhysical16Id && i < 3; ++i) {
+      const size_t offset = base + kFirstParityStatus + 4 * i;
+      const uint32_t lanes = dword(offset).value_or(0);
+      device_.training.parity_errors = device_.training.parity_errors.value_or(0) | lanes;
+      constexpr std::string_view kWhere[] = {"here", "at the first retimer", "at the second retimer"};
+      if (lanes != 0)
+        cite(PciFact::kParityErrors, offset,
+             fmt::format("parity mismatch {} on {}", kWhere[i], format_lanes(lanes)));
+    }
   }
 
   void decode_link(size_t base, bool has_second_set) {
@@ -215,6 +262,7 @@ class ConfigDecoder {
     }
     if (const auto control = word(base + PCI_EXP_LNKCTL)) {
       link.aspm = *control & PCI_EXP_LNKCTL_ASPMC;
+      device_.training.disabled = (*control & PCI_EXP_LNKCTL_LD) != 0;
       cite(PciFact::kLinkControl, base + PCI_EXP_LNKCTL,
            link.aspm != 0 ? "LnkCtl: ASPM enabled" : "LnkCtl: ASPM disabled");
     }
@@ -223,6 +271,12 @@ class ConfigDecoder {
       link.width = width_in(*status);
       cite(PciFact::kLinkStatus, base + PCI_EXP_LNKSTA,
            "LnkSta: " + format_link(link.generation, link.width));
+      LinkTraining& training = device_.training;
+      training.in_training = (*status & PCI_EXP_LNKSTA_LT) != 0;
+      training.active = (*status & PCI_EXP_LNKSTA_DLLLA) != 0;
+      cite(PciFact::kLinkActive, base + PCI_EXP_LNKSTA,
+           fmt::format("LnkSta: Train{} DLActive{}", *training.in_training ? '+' : '-',
+                       *training.active ? '+' : '-'));
     }
     // Of a device with several functions, only the first has a target speed.
     if (!has_second_set || (device_.port_type == PortType::kEndpoint && device_.address.function != 0))
@@ -233,6 +287,12 @@ class ConfigDecoder {
       cite(PciFact::kLinkTarget, base + PCI_EXP_LNKCTL2,
            fmt::format("LnkCtl2: Target Link Speed {:g} GT/s",
                        rate_of_generation(link.target_generation.value_or(1))));
+    }
+    if (const auto status = word(base + PCI_EXP_LNKSTA2)) {
+      decode_equalization(3, base + PCI_EXP_LNKSTA2, *status >> 1);
+      device_.training.retimers = std::popcount(*status & 0xc0);
+      cite(PciFact::kRetimers, base + PCI_EXP_LNKSTA2,
+           "LnkSta2: " + format_count(*device_.training.retimers, "retimer"));
     }
   }
 
@@ -260,6 +320,18 @@ class ConfigDecoder {
       }
     } else if (id == PCI_EXT_CAP_ID_REBAR) {
       decode_resizable_bars(base);
+    } else if (id == kPhysical16Id || id == kPhysical32Id || id == kPhysical64Id) {
+      decode_physical_layer(id, base);
+    } else if (const auto lanes = dword(base + kLaneErrorStatus); lanes && id == PCI_EXT_CAP_ID_SECPCI) {
+      device_.training.lane_errors = lanes;
+      if (*lanes != 0)
+        cite(PciFact::kLaneErrors, base + kLaneErrorStatus, "LaneErr at " + format_lanes(*lanes));
+    } else if (const auto states = dword(base + PCI_L1SS_CTL1); states && id == PCI_EXT_CAP_ID_L1SS) {
+      device_.training.l1_substates = ((*states & PCI_L1SS_CTL1_ASPM_L1_1) != 0 ? 1 : 0) |
+                                      ((*states & PCI_L1SS_CTL1_ASPM_L1_2) != 0 ? 2 : 0);
+      cite(PciFact::kL1Substates, base + PCI_L1SS_CTL1,
+           device_.training.l1_substates != 0 ? "L1SubCtl1: substates enabled"
+                                              : "L1SubCtl1: substates disabled");
     }
   }
 
@@ -295,6 +367,14 @@ PciDevice decode_config_space(PciAddress address, std::string_view bytes, const 
   device.listed = true;
   ConfigDecoder(bytes, locate, device).decode();
   return device;
+}
+
+std::optional<size_t> find_capability(std::string_view bytes, uint32_t id) {
+  return offset_of(list_capabilities(bytes), id);
+}
+
+std::optional<size_t> find_extended_capability(std::string_view bytes, uint32_t id) {
+  return offset_of(list_extended_capabilities(bytes), id);
 }
 
 void erase_serial_number(std::string& bytes) {

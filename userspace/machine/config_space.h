@@ -16,6 +16,10 @@ using ConfigLocator = std::function<Evidence(size_t offset)>;
 // unknown.
 PciDevice decode_config_space(PciAddress address, std::string_view bytes, const ConfigLocator& locate);
 
+// Where the first capability with this id starts.
+std::optional<size_t> find_capability(std::string_view bytes, uint32_t id);
+std::optional<size_t> find_extended_capability(std::string_view bytes, uint32_t id);
+
 // Zeroes the Device Serial Number capability.
 void erase_serial_number(std::string& bytes);
 

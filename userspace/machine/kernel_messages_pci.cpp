@@ -205,7 +205,7 @@ GPUDIAG_PER_LINE bool classify_pci_message(std::string_view text, Event& event) 
       {"DPC containment event", Kind::kDpc},
       {"unmasked uncorrectable error detected", Kind::kDpc},
       {"broken device, retraining", Kind::kRetrainFailed},
-      {"retraining failed", Kind::kRetrainFailed},
+      {"retraining failed", Kind::kRetrainFailed, 1},
       {"removing 2.5GT/s downstream link speed restriction", Kind::kRetrainRestored},
       {"Unable to change power state from D3%*to D0", Kind::kResumeFailed},
       {"Unable to change power state from unknown to D0", Kind::kResumeFailed},

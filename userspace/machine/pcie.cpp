@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+
+#include "base/text.h"
 
 namespace gpudiag {
 namespace {
@@ -65,6 +68,13 @@ void fill_gaps(PciDevice& device, const PciDevice& other) {
                             &LinkEnd::max_width, &LinkEnd::target_generation, &LinkEnd::aspm}) {
     fill_gap(device.link.*member, other.link.*member);
   }
+  const auto fill_training = [&](auto... members) {
+    (fill_gap(device.training.*members, other.training.*members), ...);
+  };
+  fill_training(&LinkTraining::card_present, &LinkTraining::slot_off, &LinkTraining::in_training,
+                &LinkTraining::disabled, &LinkTraining::active, &LinkTraining::lane_errors,
+                &LinkTraining::parity_errors, &LinkTraining::retimers, &LinkTraining::l1_substates);
+  device.training.equalization.insert(other.training.equalization.begin(), other.training.equalization.end());
   for (const auto member : {&AerCounts::correctable, &AerCounts::nonfatal, &AerCounts::fatal}) {
     fill_gap(device.aer_counts.*member, other.aer_counts.*member);
   }
@@ -84,6 +94,13 @@ std::optional<int> generation_of_rate(double gigatransfers_per_s) {
   const auto* found = std::find(kGenerationRates.begin(), kGenerationRates.end(), gigatransfers_per_s);
   if (found == kGenerationRates.end()) return std::nullopt;
   return static_cast<int>(found - kGenerationRates.begin()) + 1;
+}
+
+std::string format_lanes(uint32_t lanes) {
+  std::vector<std::string> numbers;
+  for (uint32_t rest = lanes; rest != 0; rest &= rest - 1)
+    numbers.push_back(std::to_string(std::countr_zero(rest)));
+  return (numbers.size() == 1 ? "lane " : "lanes ") + join(numbers, ", ");
 }
 
 double rate_of_generation(int generation) {

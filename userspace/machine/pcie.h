@@ -23,6 +23,9 @@ inline double link_bytes_per_s(const LinkSpeed& speed) {
 std::string format_link(std::optional<int> generation, std::optional<int> width);
 inline std::string format_link(const LinkSpeed& speed) { return format_link(speed.generation, speed.width); }
 
+// "lane 5", "lanes 0, 3", for these bits.
+std::string format_lanes(uint32_t lanes);
+
 // The names that lspci and the kernel give to the bits of the AER status registers.
 struct AerBit {
   bool correctable = false;

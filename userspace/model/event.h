@@ -66,7 +66,7 @@ enum class EventKind : uint8_t {
   kLinkUnread,     // It is asleep, or empty, or its port does not answer.
   kReset,          // Software reset the device or its bus. detail: how
   kEjectRequested,
-  kRetrainFailed,
+  kRetrainFailed,  // code: 1 if the kernel's own attempt failed too
   kRetrainRestored,
   kResumeFailed,
   kSuspendFailed,

@@ -40,6 +40,28 @@ struct LinkEnd {
   std::optional<int> aspm;               // LnkCtl: bit 0 is L0s, bit 1 is L1.
 };
 
+// Of one speed, from 8 GT/s on.
+struct Equalization {
+  bool complete = false;
+  int phases_passed = 0;   // Of three, up to the first that failed.
+  bool requested = false;  // The receiver asks for it to be done again.
+  Evidence evidence;
+};
+
+// How one end of a link has trained. Lanes are bits, from lane 0.
+struct LinkTraining {
+  std::optional<bool> card_present;  // Only for a port with a slot.
+  std::optional<bool> slot_off;
+  std::optional<bool> in_training;
+  std::optional<bool> disabled;
+  std::optional<bool> active;  // The data link layer is up. A port that cannot report that says no.
+  std::optional<uint32_t> lane_errors;
+  std::optional<uint32_t> parity_errors;  // At this end or at a retimer.
+  std::optional<int> retimers;
+  std::optional<int> l1_substates;           // Enabled for ASPM: bit 0 is L1.1, bit 1 is L1.2.
+  std::map<int, Equalization> equalization;  // By generation.
+};
+
 // A memory BAR. I/O BARs, the ROM and SR-IOV BARs are left out: a GPU works without them.
 struct Bar {
   std::optional<int> index;
@@ -99,6 +121,12 @@ enum class PciFact {
   kDpc,
   kAcs,
   kResizableBar,
+  kSlotStatus,
+  kLinkActive,
+  kLaneErrors,
+  kParityErrors,
+  kRetimers,
+  kL1Substates,
 };
 
 struct PciDevice {
@@ -128,6 +156,7 @@ struct PciDevice {
   std::optional<PciAddress> tunnel_controller;  // The USB4 host interface that serves this port.
 
   LinkEnd link;
+  LinkTraining training;
   std::optional<int> max_payload_bytes;  // DevCtl
   std::optional<bool> saw_correctable;   // DevSta
   std::optional<uint32_t> uncorrectable_status;
@@ -153,6 +182,7 @@ struct PciDevice {
     aer_counts = {};
     correctable_status = uncorrectable_status = std::nullopt;
     saw_correctable.reset();
+    training.lane_errors = training.parity_errors = std::nullopt;
     replays.reset();
     link_counts.reset();
     return any;

@@ -62,7 +62,7 @@ bool is_asleep(const std::string& sysfs_root, PciAddress address) {
 std::map<PciAddress, SysfsFolder> snapshot_pci(const std::string& sysfs_root,
                                                const std::vector<PciAddress>& also) {
   std::map<PciAddress, SysfsFolder> folders;
-  std::set<PciAddress> detailed;
+  std::set<PciAddress> detailed, childless_bridges, parents;
   PciNames names;
   for (const std::string& entry : names_in(sysfs_root + "/bus/pci/devices")) {
     const auto address = parse_pci_address(entry);
@@ -72,14 +72,20 @@ std::map<PciAddress, SysfsFolder> snapshot_pci(const std::string& sysfs_root,
     const PciDevice device = pci_device_from_sysfs(*address, folder);
     if (device.vendor_id && device.device_id)
       folder["name"] = {names.find(*device.vendor_id, *device.device_id), path};
+    if (is_bridge(device)) childless_bridges.insert(*address);
+    for (const PciAddress above : pci_addresses_in_path(folder["path"].content)) {
+      if (above != *address) parents.insert(above);
+    }
     if (!is_gpu(device) && !is_rdma_nic(device) &&
         std::find(also.begin(), also.end(), *address) == also.end())
       continue;
     detailed.insert(*address);
     for (const PciAddress above : pci_addresses_in_path(folder["path"].content)) detailed.insert(above);
   }
+  std::erase_if(childless_bridges, [&](PciAddress bridge) { return parents.contains(bridge); });
   for (auto& [address, folder] : folders) {
-    if (detailed.contains(address)) copy_details(sysfs_root, address, folder);
+    if (detailed.contains(address) || childless_bridges.contains(address))
+      copy_details(sysfs_root, address, folder);
   }
   return folders;
 }

@@ -19,7 +19,8 @@ std::string default_sysfs_root();
 std::string pci_sysfs_folder(const std::string& sysfs_root, PciAddress address);
 
 // The files that describe each device. Config space is slow to read, so it is read only for GPUs, `also`, the
-// bridges above them, and RDMA adapters' bridges. Empty if the machine shows no PCI bus.
+// bridges above them, RDMA adapters' bridges, and ports with nothing below. Empty if the machine shows no PCI
+// bus.
 std::map<PciAddress, SysfsFolder> snapshot_pci(const std::string& sysfs_root,
                                                const std::vector<PciAddress>& also = {});
 

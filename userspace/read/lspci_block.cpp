@@ -49,8 +49,9 @@ bool LspciBlock::first(PciFact fact, const Line& line) {
 }
 
 bool LspciBlock::read(const Line& line) {
-  return read_hex(line) || read_error_status(line) || read_link(line) || read_header_field(line) ||
-         read_memory_region(line) || read_capability_field(line);
+  if (read_hex(line)) return true;
+  return read_equalization(line) || read_training(line) || read_error_status(line) || read_link(line) ||
+         read_header_field(line) || read_memory_region(line) || read_capability_field(line);
 }
 
 bool LspciBlock::read_hex(const Line& line) {
@@ -122,6 +123,62 @@ bool LspciBlock::read_memory_region(const Line& line) {
   bar.prefetchable = contains(text, " prefetchable");
   bar.evidence = line.evidence();
   device_.bars.push_back(bar);
+  return true;
+}
+
+bool LspciBlock::read_equalization(const Line& line) {
+  const std::string_view text = line.text;
+  const int generation = text.starts_with("LnkSta2:")    ? 3
+                         : text.starts_with("Phy16Sta:") ? 4
+                         : text.starts_with("Phy32Sta:") ? 5
+                         : text.starts_with("Phy64Sta:") ? 6
+                                                         : 0;
+  std::map<int, Equalization>& all = device_.training.equalization;
+  if (generation != 0) {
+    open_equalization_ =
+        all.try_emplace(generation, Equalization{.evidence = line.evidence()}).second ? generation : 0;
+  } else if (!text.starts_with("Equalization")) {
+    open_equalization_ = 0;
+    return false;
+  }
+  if (open_equalization_ == 0) return true;
+  Equalization& status = all[open_equalization_];
+  status.complete |= contains(text, "Complete+");
+  status.requested |= contains(text, "Request+");
+  while (status.phases_passed < 3 && contains(text, fmt::format("Phase{}+", status.phases_passed + 1)))
+    ++status.phases_passed;
+  if (contains(text, fmt::format("Phase{}-", status.phases_passed + 1))) line.cite(status.evidence);
+  return true;
+}
+
+// Returns whether the line holds nothing else that is read.
+bool LspciBlock::read_training(const Line& line) {
+  const std::string_view text = line.text;
+  LinkTraining& training = device_.training;
+  if (!text.ends_with('+') && !text.ends_with('-') &&
+      !contains_any(text, {"LaneErr", "Retimer", "Power", "Lnk"}))
+    return false;
+  if (text.starts_with("LnkCtl:") && !training.disabled) training.disabled = contains(text, "Disabled+");
+  if (text.starts_with("SltCap:")) has_power_controller_ = contains(text, "PwrCtrl+");
+  if (text.starts_with("Control: AttnInd") && !training.slot_off)
+    training.slot_off = has_power_controller_ && contains(text, "Power+");  // A set bit is off.
+  if (contains(text, " Train") && contains(text, " DLActive") && first(PciFact::kLinkActive, line)) {
+    training.in_training = contains(text, "Train+");
+    training.active = contains(text, "DLActive+");
+  }
+  if (text.starts_with("Retimer") && contains(text, "2Retimers") && first(PciFact::kRetimers, line))
+    training.retimers = contains(text, "2Retimers+") ? 2 : text.starts_with("Retimer+") ? 1 : 0;
+  if (text.starts_with("SltSta:") && first(PciFact::kSlotStatus, line))
+    training.card_present = contains(text, "PresDet+");
+  if (text.starts_with("L1SubCtl1:") && first(PciFact::kL1Substates, line))
+    training.l1_substates = (contains(text, "ASPM_L1.1+") ? 1 : 0) | (contains(text, "ASPM_L1.2+") ? 2 : 0);
+  if (!text.starts_with("LaneErrStat:")) return false;
+  if (!first(PciFact::kLaneErrors, line)) return true;
+  training.lane_errors = 0;
+  const auto list = match_anywhere(text, "at lane:");
+  for (const std::string_view word : split(list ? list->rest : "", ' ')) {
+    if (const auto lane = parse_int<unsigned>(word); lane && *lane < 32) *training.lane_errors |= 1U << *lane;
+  }
   return true;
 }
 

@@ -27,6 +27,8 @@ class LspciBlock {
   bool read_header_field(const Line& line);
   bool read_memory_region(const Line& line);
   bool read_link(const Line& line);
+  bool read_training(const Line& line);
+  bool read_equalization(const Line& line);
   bool read_error_status(const Line& line);
   bool read_capability_field(const Line& line);
   bool read_status_bits(std::string_view flags, bool correctable, const Line& line);
@@ -38,6 +40,8 @@ class LspciBlock {
   bool in_capabilities_ = false;
   bool in_virtual_resizable_bar_ = false;
   bool upper_half_follows_ = false;
+  bool has_power_controller_ = false;
+  int open_equalization_ = 0;  // The generation whose flags are wrapped over two lines.
   std::optional<bool> wrapped_status_is_correctable_;
   uint32_t status_bits_seen_ = 0;
 };

@@ -221,6 +221,12 @@ class Guest(Machine):
         self.run(f"insmod {module} " + " ".join(f"'{k}=\"{v}\"'" for k, v in attributes.items()))
         self._undo.append("rmmod test_thunderbolt")
 
+    def add_trainable_link(self, **parameters: int) -> None:
+        """Makes the link above GPU one that trains and can be margined; doubles/test_link.c has the names."""
+        module = build_modules(self.kernel, ROOT / "tests/vm/doubles") / "test_link.ko"
+        self.run(f"insmod {module} " + " ".join(f"{k}={v}" for k, v in parameters.items()))
+        self._undo.append("rmmod test_link")
+
     @contextlib.contextmanager
     def counting_config_accesses(self, device: str) -> Iterator[dict[str, int]]:
         """Yields a dict that gets the "reads" and "writes" that anything made to `device` during the block."""

@@ -1,0 +1,19 @@
+// The results of `retrain` and `margin`.
+#pragma once
+
+#include "base/terminal.h"
+#include "bringup/eyes.h"
+#include "bringup/retrain.h"
+
+namespace gpudiag {
+
+std::string render_bringup_text(const bringup::RetrainResults& results, const TextStyle& style);
+std::string render_bringup_json(const bringup::RetrainResults& results);
+
+std::string render_bringup_text(const bringup::MarginResults& results, const TextStyle& style);
+std::string render_bringup_json(const bringup::MarginResults& results);
+
+// A page that needs nothing else, with each lane's eye around the least that is allowed.
+std::string render_eye_page(const bringup::MarginResults& results);
+
+}  // namespace gpudiag

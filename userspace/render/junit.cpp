@@ -1,0 +1,42 @@
+#include "render/junit.h"
+
+#include <algorithm>
+
+#include "render/markup.h"
+
+namespace gpudiag {
+namespace {
+
+std::string junit_case(const std::string& suite, const linktest::Check& check) {
+  const std::string summary = escape_markup(check.summary);
+  const std::string body =
+      check.status == linktest::Status::kPass
+          ? fmt::format("<system-out>{}</system-out>", summary)
+          : fmt::format("<{0} message=\"{1}\">{2}</{0}>",
+                        check.status == linktest::Status::kFail ? "failure" : "skipped", summary,
+                        escape_markup(join(check.details, "; ") + check.advice));
+  return fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n", suite, check.id, body);
+}
+
+}  // namespace
+
+std::string junit_suite(const std::string& name, const std::string& title,
+                        const std::vector<linktest::Check>& checks) {
+  const auto count = [&](linktest::Status status) {
+    return std::count_if(checks.begin(), checks.end(), [&](auto& check) { return check.status == status; });
+  };
+  std::string text = fmt::format(
+      "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"{}\">\n",
+      escape_markup(title), checks.size(), count(linktest::Status::kFail), count(linktest::Status::kUnknown));
+  for (const linktest::Check& check : checks) text += junit_case(name, check);
+  return text + "  </testsuite>\n";
+}
+
+std::string junit_document(std::string_view command, const std::string& suites, int64_t duration_ns) {
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+      "<testsuites name=\"gpudiag {}\" time=\"{:.3f}\">\n{}</testsuites>\n",
+      command, static_cast<double>(duration_ns) / kSecond, suites);
+}
+
+}  // namespace gpudiag
