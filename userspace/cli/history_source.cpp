@@ -114,6 +114,7 @@ Result<std::vector<HostHistory>> read_hosts(const std::vector<std::string>& file
 
 std::string hint_at_hosts(const std::vector<HostHistory>& hosts) {
   std::vector<std::string> names;
+  names.reserve(hosts.size());
   for (const HostHistory& host : hosts) names.push_back(host.name);
   return names.front().empty() ? "its lines do not begin with a host's name"
                                : "--host takes one of " + ellipsize(printable(join(names, ", ")), 200);

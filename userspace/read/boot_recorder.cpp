@@ -10,6 +10,8 @@ namespace {
 
 using Kind = EventKind;
 
+constexpr size_t kHashBits = 1 << 20;
+
 // Beyond this, the latest run of a series takes in everything that follows.
 size_t most_runs_in_series(Kind kind) {
   return is_among(kind, {Kind::kSuspended, Kind::kResumed, Kind::kReset}) ? 512 : 32;  // Laptops sleep often.
@@ -63,13 +65,19 @@ size_t BootRecorder::KeyHash::operator()(const Key& key) const {
   return hash;
 }
 
+// The devices of one bus share a line of the cache, since they tend to fail together.
+size_t BootRecorder::bit_of(const Key& key) {
+  constexpr size_t kBitsInLine = 512;
+  const uint64_t bus = key.device.value_or(kUnknownAddress).number() >> 16;
+  return (bus * kBitsInLine + KeyHash()(key) % kBitsInLine) % kHashBits;
+}
+
 bool BootRecorder::has_series(const Key& key) {
-  constexpr size_t kBits = 1 << 20;
   if (hash_bits_.empty()) {
-    hash_bits_.resize(kBits);
-    for (const auto& [known, series] : series_) hash_bits_[KeyHash()(known) % kBits] = true;
+    hash_bits_.resize(kHashBits);
+    for (const auto& [known, series] : series_) hash_bits_[bit_of(known)] = true;
   }
-  return hash_bits_[KeyHash()(key) % kBits] && series_.contains(key);
+  return hash_bits_[bit_of(key)] && series_.contains(key);
 }
 
 bool BootRecorder::seen_before(const Series& series, int64_t time_ns) const {
@@ -102,7 +110,7 @@ GPUDIAG_PER_LINE bool BootRecorder::add(const Event& event, const Line& line, co
   if (event.kind == Kind::kSwitchXid && event.value == 1) key_.detail = "fatal";
   if (!may_grow && !has_series(key_)) return false;
   Series& series = series_[key_];
-  if (series.runs.empty() && !hash_bits_.empty()) hash_bits_[KeyHash()(key_) % hash_bits_.size()] = true;
+  if (series.runs.empty() && !hash_bits_.empty()) hash_bits_[bit_of(key_)] = true;
   const Moment now{++order_, occurrence.time_ns};
   if (disordered_ && now.time_ns && seen_before(series, *now.time_ns)) return true;
   const int64_t recent = count_last_minute(series, occurrence);

@@ -47,6 +47,7 @@ class BootRecorder {
     int64_t last_minute_count = 0;
   };
 
+  static size_t bit_of(const Key& key);
   bool has_series(const Key& key);
   bool seen_before(const Series& series, int64_t time_ns) const;
   static int64_t count_last_minute(Series& series, const Occurrence& occurrence);
