@@ -16,7 +16,7 @@ struct RetrainCommand {
   void declare(Arguments& arguments) {
     writer.declare(arguments);
     arguments.option("--by", methods, "METHOD",
-                     "retrain (the default), generation, disable, bus-reset, function-reset, d3, aspm or "
+                     "By retrain (the default), generation, disable, bus-reset, function-reset, d3, aspm or "
                      "all; may be repeated");
     arguments.option("--cycles", options.cycles, "N",
                      "How often, for each method, speed and state (default: 100)");

@@ -44,9 +44,20 @@ const FindingType kLinkLaneErrors{
     .side = Culprit::kLink,
     .title = "Errors were seen on particular lanes",
     .raised_when =
-        "some of a link's lanes have their error or parity bit set, and the link has errors or is unstable.",
+        "up to half of a link's lanes have their error or parity bit set, and the link has errors or is "
+        "unstable.",
     .harmless_when = "the link has no other trouble: training sets these bits too, and they stay set.",
-    .remedies = {remedy::kReseat, remedy::kReseatInBox, kSwapParts, remedy::kSlower}};
+    .remedies = {{"",
+                  "Clear the bits, load the link, and see whether the same lanes come back",
+                  "none",
+                  "",
+                  {},
+                  {"sudo setpci -s UPPER_END ECAP_SECPCI+8.l=ffffffff && sudo setpci -s LOWER_END "
+                   "ECAP_SECPCI+8.l=ffffffff"}},
+                 remedy::kReseat,
+                 remedy::kReseatInBox,
+                 kSwapParts,
+                 remedy::kSlower}};
 
 const FindingType kLinkEqualizationFailed{
     .id = "link.equalization-failed",
@@ -58,7 +69,12 @@ const FindingType kLinkEqualizationFailed{
         "that "
         "did not finish asks for it again.",
     .harmless_when = "the link reached that speed all the same.",
-    .remedies = {remedy::kReseat, remedy::kReseatInBox, kSwapParts, remedy::kSlower, remedy::kFirmware}};
+    .remedies = {{"", "See how often it trains well with `gpudiag retrain --by generation`"},
+                 remedy::kReseat,
+                 remedy::kReseatInBox,
+                 kSwapParts,
+                 remedy::kSlower,
+                 remedy::kFirmware}};
 
 }  // namespace rule
 
@@ -148,6 +164,7 @@ OpenFinding& raise_for_end(Examination& exam, const FindingType& type, const Hop
   OpenFinding& finding = exam.raise(type, end.address, std::move(summary));
   finding.variant = 2 * variant_of(hop) + (end.address == hop.port ? 0 : 1);
   finding.reporters.insert(end.address);
+  finding.keeps_remedy = true;
   return finding;
 }
 
@@ -196,8 +213,8 @@ void check_lanes(Examination& exam) {
     const uint32_t in_use = width >= 32 ? ~0U : (1U << width) - 1;
     const uint32_t lanes =
         (end.training.lane_errors.value_or(0) | end.training.parity_errors.value_or(0)) & in_use;
-    // A change of speed marks all lanes alike, which singles none out.
-    if (lanes == 0 || lanes == in_use) return;
+    // A change of speed marks most lanes, which singles none out.
+    if (lanes == 0 || 2 * std::popcount(lanes) > width) return;
     OpenFinding* trouble = find_trouble_on(exam, hop);
     OpenFinding& finding = raise_for_end(
         exam, rule::kLinkLaneErrors, hop, end,
