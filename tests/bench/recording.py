@@ -135,7 +135,8 @@ class Bench:
     def after_attach(self) -> None:
         """Processes differ by more than the target, so each is compared with itself, against one left alone."""
         core = max(os.sched_getaffinity(0))
-        for work, scenario in (("tiny kernels", "burst count=50000"), ("graphs of tiny kernels", "burst count=3000 graph=20"),
+        for work, scenario in (("tiny kernels", "burst count=50000"),
+                               ("graphs of tiny kernels", "burst count=3000 graph=20"),
                                ("graphs of 5 us kernels", "burst count=500 graph=20 kernel_us=5")):
             program: list[object] = ["taskset", "-c", core, WORKLOAD, *scenario.split(), "turns=1"]
             ours, plain = Contender("attached", program), Contender("none", program)

@@ -46,7 +46,8 @@ def test_predicts_the_step_on_a_slower_link(gpudiag: Gpudiag, program: Path, art
     errors = {}
     for factor in (2, 8, 16):
         real_ns = int(subprocess.run([program, name, str(factor)], capture_output=True, check=True).stdout)
-        link = write_slower_link(artifacts / "link.json", tested_rates, factor * tested_rates["h2d_bytes_per_s"] / rate)
+        divisor = factor * tested_rates["h2d_bytes_per_s"] / rate
+        link = write_slower_link(artifacts / "link.json", tested_rates, divisor)
         predicted = gpudiag.json("report", capture, "--link", link)["what_if"]
         errors[factor] = predicted["step_ns"] * steps_found / real_ns - 1
         print(f"{name} x{factor}: {real_ns} ns, predicted {errors[factor]:+.1%}, {predicted['bound']}")

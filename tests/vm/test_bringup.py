@@ -41,7 +41,8 @@ def test_every_planted_failure_is_found(vm: Guest, method: str) -> None:
 def test_a_thousand_trainings(vm: Guest) -> None:
     vm.add_trainable_link(fail_every=400)
     result = vm.run(f"{GPUDIAG} retrain --device {GPU_PORT} --cycles 1000 -y --junit /run/out.xml", check=False)
-    assert result.returncode == 1 and "998 of 1,000 reached Gen 4 x4" in result.stdout and "cycle 800: " in result.stdout
+    assert result.returncode == 1 and "998 of 1,000 reached Gen 4 x4" in result.stdout
+    assert "cycle 800: " in result.stdout
     failure = ElementTree.fromstring(vm.read("/run/out.xml")).find("*/*[@name='retrain']/failure")
     assert failure is not None and "cycle 400: 16 GT/s x2" in str(failure.text)
 
@@ -124,4 +125,5 @@ def test_doctor_finds_a_card_that_never_trains(vm: Guest) -> None:
     for command in (f"{GPUDIAG} doctor --json", f"{GPUDIAG} doctor --json --device {GPU_PORT}",
                     f"lspci -vv | {GPUDIAG} doctor --json -", f"lspci -xxxx | {GPUDIAG} doctor --json -"):
         first = json.loads(vm.run(command, check=False).stdout)["findings"][0]
-        assert (first["id"], first["severity"]) == ("link.not-trained", "error") and GPU_PORT in first["summary"], command
+        assert (first["id"], first["severity"]) == ("link.not-trained", "error"), command
+        assert GPU_PORT in first["summary"]

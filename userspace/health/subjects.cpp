@@ -73,7 +73,8 @@ Placement Subjects::place(PciAddress address) const {
   for (const Path& path : paths_) {
     const PciDevice* in_slot = path.device.slot() == address.slot() ? history_.find(path.device) : nullptr;
     // The functions of a card share its link. The ports of a chipset or switch do not.
-    const bool same_card = in_slot != nullptr && !is_bridge(*in_slot) && (address.bus != 0 || is_gpu(*in_slot));
+    const bool same_card =
+        in_slot != nullptr && !is_bridge(*in_slot) && (address.bus != 0 || is_gpu(*in_slot));
     if (path.device == address || same_card ||
         std::find(path.bridges.begin(), path.bridges.end(), address) != path.bridges.end())
       placement.devices.push_back(path.device);

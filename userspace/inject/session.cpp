@@ -10,10 +10,10 @@
 #include <memory>
 #include <utility>
 
+#include <sys/file.h>
 #include "inject/nvtx.h"
 #include "inject/sampling.h"
 #include "inject/tracer.h"
-#include <sys/file.h>
 
 namespace gpudiag::inject {
 namespace {

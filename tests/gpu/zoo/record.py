@@ -95,7 +95,7 @@ def record(cases: Sequence[Case], kind: str, folder: Path, gpudiag: Path, nvcc: 
     """
     env = {**os.environ, "OMP_NUM_THREADS": "4", "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **(extra_env or {})}
     env["PATH"] = os.pathsep.join([str(gpudiag.resolve().parent), str(Path(sys.executable).parent), env["PATH"]])
-    jobs = [(case, variant) for case in cases if kind in (PLAIN, *case.kinds) 
+    jobs = [(case, variant) for case in cases if kind in (PLAIN, *case.kinds)
             for variant in case.variants[:None if with_fixes and kind not in (SAMPLE, ATTACH) else 1]]
     in_turns = kind in (PLAIN, PROFILER, ATTACH)
     together = min(len(os.sched_getaffinity(0)), 12) if in_turns else 1

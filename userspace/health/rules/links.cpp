@@ -118,7 +118,8 @@ constexpr int kFewestLaptopLanes = 4;
 std::string rate_text(int generation) { return fmt::format("{:g} GT/s", rate_of_generation(generation)); }
 
 // The latest such message of the present boot.
-const EventRun* find_latest(const Examination& exam, std::initializer_list<EventKind> kinds, std::optional<PciAddress> device) {
+const EventRun* find_latest(const Examination& exam, std::initializer_list<EventKind> kinds,
+                            std::optional<PciAddress> device) {
   const EventRun* found = nullptr;
   for (const Boot& boot : exam.history.boots) {
     if (boot.age != 0) continue;

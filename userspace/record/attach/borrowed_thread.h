@@ -6,8 +6,8 @@
 #include <optional>
 #include <string_view>
 
-#include "base/result.h"
 #include <sys/types.h>
+#include "base/result.h"
 
 namespace gpudiag {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
 #include <sys/types.h>
+#include "base/result.h"
 
 namespace gpudiag {
 
