@@ -20,7 +20,7 @@ inline bool is_traced_call(std::string_view name) {
   constexpr std::string_view kFamilies[] = {"Launch",
                                             "GraphLaunch",
                                             "GraphInstantiate",
-                                            "GraphExecUpdate",
+                                            "GraphExec",
                                             "GraphUpload",
                                             "Memcpy",
                                             "Memset",

@@ -153,7 +153,8 @@ static int link_write(struct pci_bus *bus, unsigned int devfn, int where, int si
 	if (!is_emulated(bus, devfn) || size != 2)
 		return end->real_ops->write(bus, devfn, where, size, val);
 	if (where == end->express + PCI_EXP_LNKCTL) {
-		trains = is_port && (val & PCI_EXP_LNKCTL_RL || end->control & ~val & PCI_EXP_LNKCTL_LD);
+		trains = is_port && (val & PCI_EXP_LNKCTL_RL ||
+				     end->control & ~val & PCI_EXP_LNKCTL_LD);
 		end->control = val & ~PCI_EXP_LNKCTL_RL;
 	} else if (where == end->express + PCI_EXP_LNKCTL2) {
 		end->control2 = val;

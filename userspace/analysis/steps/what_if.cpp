@@ -9,7 +9,7 @@ namespace gpudiag {
 namespace {
 
 // The model's own error, either way.
-constexpr double kModelError = 0.05;
+constexpr double kModelError = 0.1;
 // A pageable copy this close to the link's rate is held up by the link, and not by the CPU's staging.
 constexpr double kUnstagedShare = 0.7;
 
