@@ -126,6 +126,12 @@ def test_expect_accepts_a_link_that_is_narrow_by_design_and_refuses_a_slower_one
     assert checks(result, "pass")["link.width"] == "x4 under load"
 
 
+def test_a_limit_on_errors_fails_without_a_counter(machine: Machine) -> None:
+    machine.write("nvml", "max_generation 4\ngeneration 4")
+    assert "link.errors" in checks(machine.run(*QUICK, *ANY_SPEED, status=0), "unknown")
+    assert set(checks(machine.run(*QUICK, *ANY_SPEED, "--max-errors", "0", status=1), "fail")) == {"link.errors"}
+
+
 def test_a_narrow_link_whose_port_is_hidden_is_not_called_degraded(machine: Machine) -> None:
     machine.nvml(width=8)
     assert set(checks(machine.run(*QUICK, *ANY_SPEED, status=0), "unknown")) == {"link.width"}

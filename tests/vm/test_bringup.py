@@ -117,6 +117,14 @@ def test_nothing_is_written_without_root_consent_or_a_free_link(vm: Guest) -> No
     assert counts["writes"] == 0
 
 
+def test_a_disk_that_is_claimed_under_another_name_is_in_use(vm: Guest) -> None:
+    vm.run("cp -a /dev/nvme0n1 /dev/other")
+    job = vm.start("exec perl -MFcntl -e '$| = 1; sysopen(F, q(/dev/other), O_EXCL) or die; print q(held); sleep'")
+    wait_for(lambda: job.stdout() == "held", "the disk to be claimed")
+    result = vm.run(f"rm /dev/other; {GPUDIAG} retrain -y --device {SIBLING}", check=False)
+    assert result.returncode == 2 and "/dev/nvme0n1 is mounted or claimed" in result.stderr
+
+
 def test_doctor_finds_a_card_that_never_trains(vm: Guest) -> None:
     vm.run(f"echo on >{PCI}/{GPU_PORT}/power/control")
     vm.unplug(GPU)

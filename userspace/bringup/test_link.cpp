@@ -1,9 +1,11 @@
 #include "bringup/test_link.h"
 
+#include <fcntl.h>
 #include <linux/pci_regs.h>
 
 #include <algorithm>
 
+#include "base/pattern.h"
 #include "base/text.h"
 #include "machine/pci_identity.h"
 #include "machine/topology.h"
@@ -18,8 +20,25 @@ bool faces_down(const PciDevice& device) {
   return device.port_type == PortType::kRootPort || device.port_type == PortType::kDownstreamPort;
 }
 
+// The kernel refuses to lend a disk that anything has claimed. That also finds a root file system mounted as
+// /dev/root, a pool of ZFS, and a mount in another namespace.
+void find_claimed_disks(const LinkPlace& place, DeviceUse& use) {
+  const std::string folder = place.sysfs_root + "/class/block/";
+  for (std::string name : names_in(folder)) {
+    if (!contains(link_target(folder + name), "/" + place.port.str() + "/")) continue;
+    // One path to an NVMe namespace has no file, and the namespace itself is not below any device.
+    if (const auto path = match_start(name, "nvme%dc%dn%d"))
+      name = fmt::format("nvme{}n{}", path->number(0), path->number(2));
+    const UniqueFd disk(open(("/dev/" + name).c_str(), O_RDONLY | O_EXCL | O_NONBLOCK | O_CLOEXEC));
+    if (disk) continue;
+    errno == EBUSY ? use.others.push_back(fmt::format("/dev/{} is mounted or claimed", name))
+                   : use.blind_spots.push_back(fmt::format("/dev/{} cannot be opened", name));
+  }
+}
+
 Result<> check_unused(const LinkPlace& place) {
   DeviceUse use = find_holders(place.sysfs_root, default_proc_root(), place.below);
+  find_claimed_disks(place, use);
   for (const Holder& holder : use.processes)
     use.others.push_back(
         fmt::format("{} (process {}) has {} open", holder.name, holder.pid, join(holder.files, ", ")));

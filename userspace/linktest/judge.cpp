@@ -237,6 +237,9 @@ Check check_errors(const GpuResult& gpu, const Options& options) {
                                 count.device.str(), count.source));
     too_many = too_many || count.in_test > options.max_errors.value_or(INT64_MAX);
   }
+  if (!read && options.max_errors)
+    return failing("link.errors", "no error counter is readable, so --max-errors cannot be checked",
+                   "Turn on AER in the firmware, or run without --max-errors.");
   if (!read) return undecided("link.errors", "no error counter is readable");
   if (risen.empty()) return passing("link.errors", "no error counter rose");
   const std::string summary =
