@@ -36,8 +36,8 @@ def write_slower_link(path: Path, rates: dict[str, float], factor: float) -> Pat
 
 
 @pytest.mark.parametrize("name", ["serial", "round-trip", "behind-host", "prefetched", "pipelined", "mapped"])
-def test_predicts_the_step_on_a_slower_link(gpudiag: Gpudiag, program: Path, artifacts: Path, tested_rates: dict[str, float],
-                                            name: str) -> None:
+def test_predicts_the_step_on_a_slower_link(gpudiag: Gpudiag, program: Path, artifacts: Path, name: str,
+                                            tested_rates: dict[str, float]) -> None:
     capture = artifacts / f"link-{name}.db"
     own_ns = int(gpudiag("record", "-q", "-o", capture, "--", program, name, 1).stdout)
     recorded = gpudiag.json("report", capture, "--link", "gen5x16")

@@ -135,3 +135,13 @@ def test_doctor_finds_a_card_that_never_trains(vm: Guest) -> None:
         first = json.loads(vm.run(command, check=False).stdout)["findings"][0]
         assert (first["id"], first["severity"]) == ("link.not-trained", "error"), command
         assert GPU_PORT in first["summary"]
+
+
+def test_a_board_is_held_against_a_good_one(vm: Guest) -> None:
+    vm.set_link(SIBLING, 8000, 4, max_speed_mts=8000, max_width=4)
+    vm.run(f"{GPUDIAG} doctor --describe >/run/good.txt && {GPUDIAG} doctor --expect /run/good.txt")
+    vm.set_link(SIBLING, 8000, 1)
+    vm.unplug(GPU)
+    checks = json.loads(vm.run(f"{GPUDIAG} doctor --json --expect /run/good.txt", check=False).stdout)["checks"]
+    assert {check["id"]: check["details"] for check in checks if check["status"] != "pass"} == {
+        "0000:00:03.0/00.0/00.0/00.0": [], "0000:00:03.0/00.0/01.0/00.0": ["It is narrow: x1 of x4."]}

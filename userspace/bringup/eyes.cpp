@@ -8,6 +8,7 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "bringup/text_lines.h"
 #include "machine/pcie.h"
 
 namespace gpudiag::bringup {
@@ -59,18 +60,17 @@ class PcilmrRow {
 };
 
 Result<Receiver> read_pcilmr_file(const std::string& path) {
-  GPUDIAG_TRY(std::string text, read_file(path));
-  // Spreadsheets add a byte order mark and quotes, and in some languages part cells by semicolons.
-  std::erase(text, '"');
-  const std::vector<std::string_view> lines =
-      split(std::string_view(text).substr(std::min(text.find("Lane"), text.size())), '\n');
-  const char separator = !lines.empty() && contains(lines.front(), ";") ? ';' : ',';
+  GPUDIAG_TRY(std::vector<Evidence> lines, read_text_lines(path));
+  // Spreadsheets add quotes, and in some languages part cells by semicolons.
+  for (Evidence& line : lines) std::erase(line.text, '"');
+  const std::string first = lines.empty() ? "" : lines.front().text;
+  const char separator = contains(first, ";") ? ';' : ',';
   const auto cells_of = [&](std::string_view line) {
     std::vector<std::string_view> cells = split(line, separator);
     for (std::string_view& cell : cells) cell = trim(cell);
     return cells;
   };
-  const std::vector<std::string_view> titles = cells_of(lines.empty() ? "" : lines.front());
+  const std::vector<std::string_view> titles = cells_of(first);
   if (std::ranges::count(titles, "EW Min") == 0)
     return fail("{} is not a file of pcilmr 3.13 or later", path)
         .hint("it has no column 'EW Min'; make it with pcilmr -o");
@@ -78,12 +78,12 @@ Result<Receiver> read_pcilmr_file(const std::string& path) {
   if (const auto named = match_anywhere(receiver.name, "_Rx%*_"); named && named->text(0).size() == 1)
     receiver.letter = named->text(0).front();
   for (size_t i = 1; i < lines.size(); ++i) {
-    if (lines[i].find_first_not_of(",; \r") == std::string_view::npos) continue;
-    const PcilmrRow row(titles, cells_of(lines[i]));
+    if (lines[i].text.find_first_not_of(",; ") == std::string_view::npos) continue;
+    const PcilmrRow row(titles, cells_of(lines[i].text));
     const std::optional<int> lane = parse_int<int>(row.text("Lane"));
     const std::optional<Opening> width = row.opening("EW", "Left", "Right", "ps");
     if (!lane || *lane < 0 || *lane > 31 || !width)
-      return fail("line {} of {} has no lane or no eye width", i + 1, path);
+      return fail("line {} of {} has no lane or no eye width", lines[i].line, path);
     receiver.eyes.push_back({*lane, *width, row.opening("EH", "Up", "Down", "mV")});
     receiver.least_width_ps = row.number("EW Min");
     receiver.least_height_mv = row.number("EH Min");

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "cli/board_gate.h"
 #include "cli/commands.h"
 #include "cli/history_source.h"
 #include "health/diagnose.h"
@@ -40,6 +41,7 @@ Result<int> check_unplugging(const HistorySource& source, bool json) {
 
 struct DoctorCommand {
   HistorySource source;
+  BoardGate gate;
   std::string explained;
   std::vector<std::string> since;
   bool unplug = false;
@@ -54,6 +56,7 @@ struct DoctorCommand {
     arguments.option("--explain", explained, "ID", "Describe a kind of finding, or `all`");
     arguments.flag("-v,--verbose", verbose, "Show all evidence, remedies and events");
     arguments.json(json);
+    gate.declare(arguments);
     arguments.exclusive("--unplug", "FILE");
     arguments.exclusive("--unplug", "--since");
     arguments.exclusive("--unplug", "--host");
@@ -70,6 +73,7 @@ struct DoctorCommand {
 
   Result<int> run() const {
     if (!explained.empty()) return explain(explained);
+    if (gate.wanted()) return gate.run(source, json);
     if (unplug) return check_unplugging(source, json);
     GPUDIAG_TRY(const auto chosen, source.chosen_device());
     // As a list, an empty value from a script's unset variable is told from none.

@@ -16,6 +16,7 @@
 #include "import/load.h"
 #include "import/monitor_log.h"
 #include "import/sqlite_input.h"
+#include "probe/pci.h"
 #include "read/history_reader.h"
 #include "watch/look.h"
 
@@ -151,7 +152,12 @@ Result<std::vector<HostHistory>> HistorySource::load_hosts() const {
   if (files.empty() && !has_redirected_input()) {
     if (!host.empty()) return fail("--host needs a FILE with the output of several hosts");
     show_status("examining this machine");
-    hosts.push_back({"", probe_history(options)});
+    SnapshotOptions wanted = options;
+    for (const std::string& name : names_in(default_sysfs_root() + "/bus/pci/devices")) {
+      if (const auto address = parse_pci_address(name); address && whole_board)
+        wanted.also.push_back(*address);
+    }
+    hosts.push_back({"", probe_history(wanted)});
   } else {
     GPUDIAG_TRY(const auto paths, files_in(files.empty() ? std::vector<std::string>{"-"} : files));
     GPUDIAG_TRY(hosts, read_hosts(paths));

@@ -16,6 +16,7 @@ struct HistorySource {
   std::vector<std::string> files;
   std::string device;
   std::string host;
+  bool whole_board = false;  // On this machine, every device's link is read, and not only the GPUs'.
   int64_t timeout_ns = SnapshotOptions{}.timeout_ns;
 
   void declare(Arguments& arguments);

@@ -20,20 +20,6 @@ Tone tone_of_check(linktest::Status status) {
                                              : Tone::kWarning;
 }
 
-std::string bringup_checks_text(const std::vector<linktest::Check>& checks, const TextStyle& style) {
-  std::string text;
-  for (const linktest::Check& check : checks) {
-    text += fmt::format("  {} {}: {}\n",
-                        style.paint(tone_of_check(check.status), fmt::format("{:7}", name_of(check.status))),
-                        check.id, printable(check.summary));
-    for (const std::string& detail : check.details)
-      text += wrap(printable(detail), style.width, "          ");
-    if (!check.advice.empty()) text += wrap(printable(check.advice), style.width, "          ");
-  }
-  const bool passed = bringup::all_passed(checks);
-  return text + style.paint(passed ? Tone::kGood : Tone::kBad, passed ? "PASS" : "FAIL") + '\n';
-}
-
 void write_bringup_fields(JsonWriter& json, const std::vector<linktest::Check>& checks, int64_t duration_ns) {
   json.field("schema", 1);
   json.field("passed", bringup::all_passed(checks));
@@ -43,6 +29,7 @@ void write_bringup_fields(JsonWriter& json, const std::vector<linktest::Check>& 
     json.field("status", name_of(check.status));
     json.field("summary", check.summary);
     json.field("advice", check.advice);
+    json.field("details", check.details);
   });
 }
 
@@ -110,11 +97,31 @@ std::string eye_figure(const Receiver& receiver, const Eye& eye) {
 
 }  // namespace
 
+std::string render_checks_text(const std::vector<linktest::Check>& checks, const TextStyle& style) {
+  std::string text;
+  for (const linktest::Check& check : checks) {
+    text += fmt::format("  {} {}: {}\n",
+                        style.paint(tone_of_check(check.status), fmt::format("{:7}", name_of(check.status))),
+                        check.id, printable(check.summary));
+    for (const std::string& detail : check.details)
+      text += wrap(printable(detail), style.width, "          ");
+    if (!check.advice.empty()) text += wrap(printable(check.advice), style.width, "          ");
+  }
+  const bool passed = bringup::all_passed(checks);
+  return text + style.paint(passed ? Tone::kGood : Tone::kBad, passed ? "PASS" : "FAIL") + '\n';
+}
+
+std::string render_checks_json(const std::vector<linktest::Check>& checks, int64_t duration_ns) {
+  JsonWriter json;
+  json.object([&] { write_bringup_fields(json, checks, duration_ns); });
+  return json.take();
+}
+
 std::string render_bringup_text(const bringup::RetrainResults& results, const TextStyle& style) {
   const bringup::LinkPlace& place = results.place;
   return style.paint(Tone::kStrong, printable(fmt::format("{} to {} {}", place.port.str(),
                                                           place.functions.front().str(), place.name))) +
-         '\n' + bringup_checks_text(results.checks, style);
+         '\n' + render_checks_text(results.checks, style);
 }
 
 std::string render_bringup_json(const bringup::RetrainResults& results) {
@@ -159,7 +166,7 @@ std::string render_bringup_text(const bringup::MarginResults& results, const Tex
     }
     text += printable(receiver_title(receiver)) + '\n' + table.render(style) + '\n';
   }
-  return text + bringup_checks_text(results.checks, style);
+  return text + render_checks_text(results.checks, style);
 }
 
 std::string render_bringup_json(const bringup::MarginResults& results) {

@@ -1,0 +1,62 @@
+#include "cli/board_gate.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/output.h"
+#include "bringup/board.h"
+#include "bringup/closing_checks.h"
+#include "render/bringup.h"
+#include "render/junit.h"
+
+namespace gpudiag {
+
+void BoardGate::declare(Arguments& arguments) {
+  arguments.flag("--describe", describe, "Print every device and its link, as a file for --expect");
+  arguments.option("--expect", expected, "FILE",
+                   "Fail if a device of that file is missing, narrow, slow or has errors");
+  arguments.option("--junit", junit, "FILE", "With --expect: also write the checks as JUnit XML");
+  for (const char* other : {"--explain", "--unplug", "--since", "--device"}) {
+    arguments.exclusive("--describe", other);
+    arguments.exclusive("--expect", other);
+  }
+  for (const char* other : {"--expect", "--json", "--junit"}) arguments.exclusive("--describe", other);
+}
+
+Result<int> BoardGate::run(HistorySource source, bool json) const {
+  source.whole_board = true;
+  if (describe) {
+    GPUDIAG_TRY(const History history, source.load());
+    GPUDIAG_TRY(const std::string text, bringup::describe_board(history));
+    GPUDIAG_CHECK(print_result(text));
+    return kExitSuccess;
+  }
+  if (expected.size() != 1)
+    return fail("{}", expected.empty() ? "--junit needs --expect" : "--expect may be given only once");
+  const auto is_junit = [&](const std::string& input) { return same_file(input, junit); };
+  if (is_junit(expected.front()) || std::ranges::any_of(source.files, is_junit))
+    return fail("--junit {} would replace an input", junit);
+
+  const int64_t start_ns = monotonic_ns();
+  const auto checks = [&]() -> Result<std::vector<linktest::Check>> {
+    GPUDIAG_TRY(const auto devices, bringup::read_board(expected.front()));
+    GPUDIAG_TRY(const History history, source.load());
+    return bringup::check_board(history, devices);
+  }();
+  const int64_t duration_ns = monotonic_ns() - start_ns;
+  // Written after an error too, so that an earlier run's pass is never taken for this one's.
+  if (!junit.empty()) {
+    const std::vector<linktest::Check> written =
+        checks ? *checks
+               : std::vector<linktest::Check>{{"completed", linktest::Status::kFail, checks.error().message}};
+    GPUDIAG_CHECK(write_file_atomically(
+        junit, junit_document("doctor", junit_suite("board", "board", written), duration_ns)));
+  }
+  GPUDIAG_CHECK(checks);
+  GPUDIAG_CHECK(print_result(json ? render_checks_json(*checks, duration_ns)
+                                  : render_checks_text(*checks, text_style_of(STDOUT_FILENO))));
+  return bringup::all_passed(*checks) ? kExitSuccess : kExitFinding;
+}
+
+}  // namespace gpudiag
