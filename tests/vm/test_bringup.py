@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.guest import GPUDIAG, PCI, Guest, wait_for
-from harness.topology import GPU, GPU_PORT, SIBLING, SWITCH, TB_CONTROLLER
+from harness.topology import GPU, GPU_PORT, SIBLING, SIBLING_PORT, SWITCH, TB_CONTROLLER
 
 pytestmark = pytest.mark.one_kernel
 DOUBLE = "/sys/module/test_link/parameters"
@@ -138,6 +138,9 @@ def test_doctor_finds_a_card_that_never_trains(vm: Guest) -> None:
 
 
 def test_a_board_is_held_against_a_good_one(vm: Guest) -> None:
+    # The links of QEMU's own ports count as nominal.
+    vm.config_command(f"set {SIBLING_PORT} 0 ffffffff 874710b5")
+    vm.rescan(SWITCH)
     vm.set_link(SIBLING, 8000, 4, max_speed_mts=8000, max_width=4)
     vm.run(f"{GPUDIAG} doctor --describe >/run/good.txt && {GPUDIAG} doctor --expect /run/good.txt")
     vm.set_link(SIBLING, 8000, 1)
