@@ -28,21 +28,24 @@ std::optional<Sighting> sight_in(const Boot& boot, PciAddress gpu, const GpuCond
   return sighting;
 }
 
-std::vector<Sighting> find_sightings(const Examination& exam, PciAddress gpu, const GpuCondition& holds) {
-  std::vector<Sighting> sightings;
-  bool watched = false;
-  bool seen = false;
-  for (const Boot& boot : exam.history.boots) {
-    watched = watched || boot.readings.contains(gpu);
-    std::optional<Sighting> sighting = sight_in(boot, gpu, holds);
-    seen = seen || (sighting && boot.age == 0);
-    if (sighting) sightings.push_back(*std::move(sighting));
+std::optional<Sighting> sight_at_look(const History& history, PciAddress gpu, const GpuCondition& holds) {
+  GpuReading look = reading_of(load_at_look(history, gpu), kSecond);
+  look.load = load_of(history, gpu);
+  if (!holds(nullptr, look)) return std::nullopt;
+  for (const Boot& boot : history.boots) {
+    // A log's copy of sysfs is no look of its own.
+    if (boot.readings.contains(gpu) && !look.busy_percent) return std::nullopt;
+    if (boot.age == 0 && sight_in(boot, gpu, holds)) return std::nullopt;
   }
-  // A log's copy of sysfs is no look of its own.
-  GpuReading look = reading_of(load_at_look(exam.history, gpu), kSecond);
-  look.load = load_of(exam.history, gpu);
-  if (!seen && (!watched || look.busy_percent) && holds(nullptr, look))
-    sightings.push_back({.gpu = gpu, .last = std::move(look)});
+  return Sighting{.gpu = gpu, .last = std::move(look)};
+}
+
+std::vector<Sighting> find_sightings(const History& history, PciAddress gpu, const GpuCondition& holds) {
+  std::vector<Sighting> sightings;
+  for (const Boot& boot : history.boots) {
+    if (auto sighting = sight_in(boot, gpu, holds)) sightings.push_back(*std::move(sighting));
+  }
+  if (auto sighting = sight_at_look(history, gpu, holds)) sightings.push_back(*std::move(sighting));
   return sightings;
 }
 

@@ -27,8 +27,11 @@ using GpuCondition = std::function<bool(const Boot*, const GpuReading&)>;
 
 std::optional<Sighting> sight_in(const Boot& boot, PciAddress gpu, const GpuCondition& holds);
 
-// One for each boot that shows it. The look counts if the present boot's readings do not.
-std::vector<Sighting> find_sightings(const Examination& exam, PciAddress gpu, const GpuCondition& holds);
+// Nothing if the present boot's readings show it already.
+std::optional<Sighting> sight_at_look(const History& history, PciAddress gpu, const GpuCondition& holds);
+
+// One for each boot that shows it, and then the look's.
+std::vector<Sighting> find_sightings(const History& history, PciAddress gpu, const GpuCondition& holds);
 
 // NVIDIA's GPUs in servers have full memory and lowered power limits on purpose.
 bool is_at_a_desk(const History& history, const Path& path, const GpuReading& reading);

@@ -11,7 +11,6 @@
 namespace gpudiag {
 
 std::vector<HostDisplay> find_host_displays(const History& history, double cable) {
-  constexpr double kUsualHz = 60;
   constexpr double kStrongestCompression = 3;
   // A tunnel carries DisplayPort 1.4, and on the faster cables 2.1.
   const double one_tunnel = cable > 40 ? 77.37 : 25.92;
@@ -19,7 +18,7 @@ std::vector<HostDisplay> find_host_displays(const History& history, double cable
   for (const auto& [address, device] : history.devices) {
     if (device.displays.empty() || find_path(history, address).tunnelled) continue;
     for (const Display& display : device.displays) {
-      const double plain = gigabits_of_mode(display, display.refresh_hz.value_or(kUsualHz));
+      const double plain = gigabits_of_mode(display, display.likely_refresh_hz());
       if (!display.connector.starts_with("DP-") || plain <= 0) continue;
       const bool fits = plain <= std::min(one_tunnel, left_beside_displays(cable, 0));
       found.push_back({&device, display, fits ? plain : std::min(plain / kStrongestCompression, one_tunnel),

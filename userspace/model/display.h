@@ -12,6 +12,9 @@ struct Display {
   int height = 0;
   std::optional<double> refresh_hz;
   bool mode_is_current = false;  // Otherwise it is the one that the display prefers.
+
+  // The usual rate, where its own is not known.
+  double likely_refresh_hz() const { return refresh_hz.value_or(60); }
 };
 
 }  // namespace gpudiag

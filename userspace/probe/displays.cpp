@@ -34,6 +34,11 @@ std::vector<std::string> list_lit_connectors(const std::string& sysfs_root) {
   return lit_connectors_in(sysfs_root + "/class/drm");
 }
 
+std::optional<int64_t> count_displays(const std::string& folder) {
+  const std::string card = drm_card_folder(folder);
+  return card.empty() ? std::nullopt : std::optional(std::ssize(lit_connectors_in(card)));
+}
+
 void copy_displays(const std::string& folder, SysfsFolder& files, const std::string& debugfs) {
   const std::string card = drm_card_folder(folder);
   if (card.empty()) return;

@@ -90,7 +90,6 @@ SysfsFolder DrmFiles::copy(const std::vector<GpuProcess>& processes, int64_t now
   // nouveau's clients have no figures, and none of another user's are seen without root.
   if (files["driver"].content != "nouveau" && !drm_card_folder(folder_).empty())
     files["clients"] = {clients_text(processes, geteuid() == 0), default_proc_root() + "/*/fdinfo"};
-  copy_displays(folder_, files);
   return files;
 }
 

@@ -14,8 +14,8 @@
 
 namespace gpudiag {
 
-// Copies the files of one GPU for machine/drm_records.h. Intel's power and idle time are known from the
-// second copy on.
+// Copies the files of one GPU for machine/drm_records.h, all but its displays. Intel's power and idle time
+// are known from the second copy on.
 class DrmFiles {
  public:
   explicit DrmFiles(std::string folder) : folder_(std::move(folder)) {}

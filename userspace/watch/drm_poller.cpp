@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "machine/drm_records.h"
 #include "machine/kernel_messages.h"
+#include "probe/displays.h"
 #include "probe/drm.h"
 #include "probe/drm_clients.h"
 #include "watch/driver_pollers.h"
@@ -86,7 +87,8 @@ class DrmPoller {
                       [&](const DriverReadings& readings) { needs_id = readings.load.time_ns == 0; });
     const std::string id = needs_id ? read_drm_unique_id(folder) : "";
     const SysfsFolder files = gpu.files.copy(processes, monotonic_ns());
-    const GpuLoad load = drm_load_of(files);
+    GpuLoad load = drm_load_of(files);
+    load.displays = count_displays(folder);
     const bool may_rest = is_worth_a_rest(files.at("driver").content, load, processes);
     const LinkErrors errors = {.replays = read_drm_replays(folder)};
     mailbox_.with_gpu(address, [&](DriverReadings& readings) {

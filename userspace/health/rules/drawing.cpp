@@ -70,11 +70,9 @@ const FindingType kProgramOnIntegratedGpu{
 
 namespace {
 
-constexpr double kUsualRefreshHz = 60;
-
 double frame_bytes(const Display& display) { return 4.0 * display.width * display.height; }
 double frame_bytes_per_s(const Display& display) {
-  return frame_bytes(display) * display.refresh_hz.value_or(kUsualRefreshHz);
+  return frame_bytes(display) * display.likely_refresh_hz();
 }
 
 // The most demanding display of the other GPUs; null if none has a known mode.
@@ -93,7 +91,7 @@ std::string word_frame_traffic(const Display& display, double link_bytes_per_s) 
   const double bytes_per_s = frame_bytes_per_s(display);
   std::string text = fmt::format("At {}x{}{} and {:.0f} frames a second, that is {}: ", display.width,
                                  display.height, display.mode_is_current ? "" : ", which it prefers,",
-                                 display.refresh_hz.value_or(kUsualRefreshHz), format_rate(bytes_per_s));
+                                 display.likely_refresh_hz(), format_rate(bytes_per_s));
   text += fmt::format("{} of the link's {}", format_percent(bytes_per_s, link_bytes_per_s),
                       format_rate(link_bytes_per_s));
   if (bytes_per_s > link_bytes_per_s)
@@ -118,12 +116,12 @@ void check_displays(Examination& exam, const Path& path, const PciDevice& gpu) {
     return reading.drives_display == false && reading.program_draws &&
            static_cast<double>(reading.tx_bytes) >= seconds * kFewestFramesPerS * frame_bytes(*display);
   };
-  std::vector<Sighting> sightings = find_sightings(exam, path.device, draws);
+  std::vector<Sighting> sightings = find_sightings(exam.history, path.device, draws);
   const bool seen_to_draw = !sightings.empty();
   if (!seen_to_draw) {
-    sightings = find_sightings(exam, path.device, [](const Boot* /*boot*/, const GpuReading& reading) {
-      return reading.drives_display == false;
-    });
+    sightings = find_sightings(
+        exam.history, path.device,
+        [](const Boot* /*boot*/, const GpuReading& reading) { return reading.drives_display == false; });
     std::erase_if(sightings, [](const Sighting& sighting) { return sighting.is_past; });
   }
   for (const Sighting& sighting : sightings) {
@@ -174,7 +172,7 @@ void check_choice_of_gpu(Examination& exam, const Path& path, const std::vector<
   };
   for (const auto& [address, integrated] : exam.history.devices) {
     if (!is_gpu(integrated) || is_discrete_gpu(integrated)) continue;
-    for (const Sighting& sighting : find_sightings(exam, address, is_misplaced)) {
+    for (const Sighting& sighting : find_sightings(exam.history, address, is_misplaced)) {
       const PciDevice& idle = *exam.history.find(path.device);
       OpenFinding& finding =
           exam.raise(rule::kProgramOnIntegratedGpu, path.device,

@@ -98,7 +98,7 @@ void check_memory(Examination& exam) {
       return (reading.memory_full || reading.visible_memory_full) && reading.spilled_bytes != 0 &&
              reading.busy_percent.value_or(kWorkingPercent) >= kWorkingPercent;
     };
-    for (const Sighting& sighting : find_sightings(exam, path.device, may_spill)) {
+    for (const Sighting& sighting : find_sightings(exam.history, path.device, may_spill)) {
       if (is_at_a_desk(exam.history, path, sighting.last)) raise_full_memory(exam, path, sighting);
     }
   }

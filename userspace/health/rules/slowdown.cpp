@@ -134,7 +134,7 @@ bool is_held_by_power_limit(const Boot* boot, const GpuReading& reading) {
 void check_power_limit(Examination& exam, const Path& path) {
   const PciDevice* device = exam.history.find(path.device);
   if (device == nullptr || !is_discrete_gpu(*device)) return;
-  for (const Sighting& sighting : find_sightings(exam, path.device, is_held_by_power_limit)) {
+  for (const Sighting& sighting : find_sightings(exam.history, path.device, is_held_by_power_limit)) {
     const GpuReading& last = sighting.last;
     if (!is_at_a_desk(exam.history, path, last)) continue;
     const auto describe = [](const GpuReading& reading) {
@@ -162,9 +162,8 @@ void check_power_limit(Examination& exam, const Path& path) {
 void check_slowdown_state(Examination& exam) {
   for (const Path& path : exam.subjects.paths()) {
     check_power_limit(exam, path);
-    for (const Sighting& sighting : find_sightings(exam, path.device, is_protecting_itself)) {
-      if (sighting.boot == nullptr) raise_sighted_slowdown(exam, sighting, false, sighting.last.too_hot);
-    }
+    if (const auto sighting = sight_at_look(exam.history, path.device, is_protecting_itself))
+      raise_sighted_slowdown(exam, *sighting, false, sighting->last.too_hot);
   }
   for (const auto& [gpu, status] : exam.history.gpus) {
     if (exam.subjects.path_of(gpu) == nullptr || status.slowdowns.empty()) continue;
