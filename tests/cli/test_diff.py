@@ -10,6 +10,7 @@ from typing import Any, Callable
 import pytest
 
 from made_up_traces import NO_ID, Nsys, kineto_with_launches
+from recording import REPLAY, Recording
 from support import Gpudiag
 
 Maker = Callable[..., Path]
@@ -192,6 +193,30 @@ def test_the_gate_refuses_a_capture_that_may_lack_work(gpudiag: Gpudiag, run: Ma
     with contextlib.closing(sqlite3.connect(after, isolation_level=None)) as database:
         database.execute(change)
     assert (cause or "") in gpudiag("diff", before, after, "--fail-over", "5%", status=2 if cause else 0).stderr
+
+
+@pytest.mark.parametrize("status,cause", [(0, "signal 15 asked the program to end"), (3, "ended with status 3")])
+def test_the_gate_refuses_a_program_that_a_signal_ended_early_also_when_exported(
+        gpudiag: Gpudiag, tmp_path: Path, status: int, cause: str) -> None:
+    graceful = ["sh", "-c", f"trap 'exit {status}' TERM; echo whole | \"$@\"; echo ready; read -r _", "sh", *REPLAY]
+    with Recording(tmp_path, program=graceful) as recording:
+        assert [recording.line(), recording.line()] == ["done", "ready"]
+        recording.process.terminate()
+        assert recording.process.wait(120) == status
+    gpudiag("export", recording.capture, "--chrome", "-o", tmp_path / "run.json")
+    for file in (recording.capture, tmp_path / "run.json"):
+        assert cause in gpudiag("diff", file, file, "--fail-over", "5%", status=2).stderr
+
+
+@pytest.mark.parametrize("name,content,partial", [
+    ("rank1.json", "", True), ("rank1.json", "{", True), ("other-host.json", "", True),
+    ("config.json", "{}", False), ("rank1.err", "", False)])
+def test_the_gate_refuses_a_folder_with_an_unfinished_trace(gpudiag: Gpudiag, tmp_path: Path, name: str, content: str,
+                                                            partial: bool) -> None:
+    kineto_with_launches(20).write(tmp_path / "rank0.json")
+    (tmp_path / name).write_text(content)
+    errors = gpudiag("diff", tmp_path, tmp_path, "--fail-over", "5%", status=2 if partial else 0).stderr
+    assert ("folder.unread_files" in errors) == partial
 
 
 def test_the_gate_refuses_a_job_that_lacks_a_rank(gpudiag: Gpudiag, tmp_path: Path) -> None:

@@ -104,9 +104,52 @@ def test_a_forgotten_name_does_not_cost_the_first_rank(desk: Desk, line: str) ->
     assert first.read_bytes() == before
 
 
+@pytest.mark.parametrize("line", ["import", "export --chrome"])
+def test_a_forgotten_name_does_not_cost_a_rank_that_the_same_command_wrote(desk: Desk, line: str) -> None:
+    for name in ("rank0", "rank1", "rank10"):
+        desk.run(f"{line} {CAPTURE} -o {name}", status=0)
+    before = (desk.folder / "rank0").read_bytes()
+    assert "it is numbered like rank1" in desk.run(f"{line} -o rank0 rank1 rank10", status=2)
+    assert (desk.folder / "rank0").read_bytes() == before
+    for meant in ("-o all rank1 rank10", "-o all rank1 rank10", "rank1 -o rank0", "--force -o rank0 rank1"):
+        desk.run(f"{line} {meant}", status=0)
+
+
+def test_an_export_into_the_folder_of_its_traces_is_not_read_back(desk: Desk) -> None:
+    kineto_with_launches(3).write(desk.folder / "rank0.json")
+    for _ in range(2):
+        desk.run("export . --chrome -o all.json", status=0)
+        assert desk.gpudiag.json("report", desk.folder)["kernels"]["count"] == 3
+    (desk.folder / "rank0.json").unlink()
+    assert desk.gpudiag.json("report", desk.folder)["kernels"]["count"] == 3
+
+
+@pytest.mark.parametrize("writer,start", [("log", '{"'), ("linktest", "<?xml"), ("doctor", "<?xml"),
+                                          ("textfile", "# HELP"), ("report", "<!DOCTYPE"), ("csv", "kind,")])
+def test_a_dash_is_standard_output_and_never_a_file(desk: Desk, writer: str, start: str) -> None:
+    (desk.folder / "-").write_text("kept")
+    words = ["-" if word == "out" else word for word in WRITERS[writer].split()]
+    assert start in desk.gpudiag(*words, status=None, cwd=desk.folder, env=desk.env).stdout
+    assert ((desk.folder / "-").read_text(), desk.names()) == ("kept", ["-"])
+
+
+def test_a_missing_name_is_said(desk: Desk) -> None:
+    assert "--json is an option" in desk.run(f"report {CAPTURE} --html --json", status=2)
+    assert "the name after --html is empty" in desk.run(f"report {CAPTURE}", "--html", "", status=0)
+    assert desk.names() == []
+
+
+@pytest.mark.parametrize("line", ["monitor -i 0", "linktest --expect nonsense"])
+def test_bad_usage_does_not_cost_the_file_that_force_would_replace(desk: Desk, line: str) -> None:
+    desk.out.write_text("kept")
+    desk.run(f"{line} --log out --force", status=2)
+    assert desk.out.read_text() == "kept"
+
+
 def test_the_program_is_not_replaced_by_its_recording(desk: Desk) -> None:
     shutil.copy("/bin/true", desk.folder / "app")
-    assert "it is a program" in desk.run("record -o app -- ./app", status=2)
+    assert "it is also an input" in desk.run("record -o app -- ./app", status=2)
+    assert "it is a program" in desk.run("record -o app -- true", status=2)
     assert (desk.folder / "app").read_bytes() == Path("/bin/true").read_bytes()
 
 
@@ -128,6 +171,9 @@ def test_a_recording_of_the_first_release_is_known_as_one(desk: Desk) -> None:
 @pytest.mark.parametrize("line,cause", [
     ("import out -o ./out", "also an input"), ("doctor --expect out --junit out", "also an input"),
     ("margin out --html out", "also an input"), ("margin --html new --junit ./new", "name the same file"),
+    ("record -o out -- ./out", "also an input"), ("record -o out -- sh out", "also an input"),
+    (f"report {CAPTURE} --link out --html out", "also an input"),
+    ("doctor --expect absent --junit out .", "also an input"),
     ("monitor --log new --textfile ./new", "name the same file")])
 def test_force_does_not_allow_one_file_in_two_roles(desk: Desk, line: str, cause: str) -> None:
     desk.out.write_text("kept")

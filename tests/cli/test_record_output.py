@@ -216,6 +216,21 @@ def test_reader_does_not_end_the_recording(gpudiag: Gpudiag, tmp_path: Path, lea
     assert (report["kernels"]["count"], report["lost"], names_in(tmp_path)) == (4 * KERNELS, {}, ["run.db"])
 
 
+@pytest.mark.parametrize("replaced", [False, True])
+def test_renaming_the_capture_does_not_end_the_recording(tmp_path: Path, replaced: bool) -> None:
+    with Recording(tmp_path) as recording:
+        recording.tell("whole")
+        recording.wait_for_kernels(KERNELS)
+        recording.capture.rename(tmp_path / "moved.db")
+        if replaced:
+            recording.capture.write_text("kept")
+        recording.tell("whole", 2)
+        errors = recording.finish()
+    whole = next(tmp_path.glob("run.db.partial-*")) if replaced else recording.capture
+    assert (kernels_in(whole), kernels_in(tmp_path / "moved.db")) == (3 * KERNELS, KERNELS)
+    assert not replaced or (recording.capture.read_text() == "kept" and whole.name in errors)
+
+
 @pytest.mark.parametrize("at_once", [5, 100])
 def test_max_size_keeps_the_newest(gpudiag: Gpudiag, tmp_path: Path, at_once: int) -> None:
     with Recording(tmp_path, "--max-size", "2M") as recording:

@@ -52,6 +52,7 @@ bool is_trusted_user(unsigned user) {
 Result<Destination> Destination::of(const std::string& name) {
   constexpr int kMostLinks = 40;
   if (name.empty()) return fail("the output file's name is empty");
+  if (name == "-") return Destination{name, "/dev/stdout", true};
   Destination found{name, name};
   for (int links = 0; links < kMostLinks; ++links) {
     struct stat status {};

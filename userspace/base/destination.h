@@ -11,7 +11,7 @@ struct Destination {
   std::string name;  // As given, for messages.
   // After symbolic links. One that another user may have planted is not followed, and so gets replaced.
   std::string path;
-  bool is_stream = false;  // A device, a pipe or an open descriptor, such as /dev/stdout.
+  bool is_stream = false;  // A device, a pipe or an open descriptor, such as /dev/stdout or "-".
   bool is_file = false;    // A regular file is there.
 
   // Fails for a folder, a disk or a socket.

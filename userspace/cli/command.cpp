@@ -71,6 +71,14 @@ std::string in_plain_words(const std::string& message) {
   return message;
 }
 
+// The first positional, if it came right after `option`.
+std::string positional_after(const CLI::App& app, const CLI::Option* option) {
+  const std::vector<CLI::Option*>& order = app.parse_order();
+  const auto first = std::ranges::find_if(order, &CLI::Option::get_positional);
+  return first != order.end() && first != order.begin() && first[-1] == option ? (*first)->results().front()
+                                                                               : "";
+}
+
 // One command, ready to parse its words.
 class Parser {
  public:
@@ -207,16 +215,24 @@ void Arguments::declare_force() {
 
 Result<> Arguments::check_outputs() const {
   std::vector<NamedOutput> outputs;
-  outputs.reserve(outputs_.size());
-  for (const auto& [option, path, kind] : outputs_)
-    outputs.push_back(
-        {option->get_snames().empty() ? option->get_name() : "-" + option->get_snames()[0], *path, kind});
-  std::vector<std::string> inputs;
+  for (const auto& [option, path, kind] : outputs_) {
+    const std::string name =
+        option->get_snames().empty() ? option->get_name() : "-" + option->get_snames()[0];
+    if (path->starts_with('-') && app_.get_option_no_throw(*path) != nullptr)
+      return fail("{} must be followed by FILE, and {} is an option", name, *path);
+    if (!path->empty() || name == "-o") {
+      outputs.push_back({name, *path, kind, positional_after(app_, option)});
+    } else if (option->count() > 0) {
+      print_error({fmt::format("the name after {} is empty, so no such file is written", name), ""});
+    }
+  }
+  NamedInputs inputs{.whole_folders = whole_folders_};
+  if (program_ != nullptr) inputs.words = *program_;
   for (const CLI::Option* option : app_.get_options()) {
-    const bool names_file =
-        option->get_positional() ? program_ == nullptr : option->get_type_name() == "FILE";
+    const std::string unit = option->get_type_name();
+    const bool names_file = option->get_positional() ? program_ == nullptr : unit == "FILE" || unit == "LINK";
     if (names_file && std::ranges::count(outputs_, option, &Output::option) == 0)
-      inputs.insert(inputs.end(), option->results().begin(), option->results().end());
+      inputs.paths.insert(inputs.paths.end(), option->results().begin(), option->results().end());
   }
   return guard_outputs(outputs, inputs, force_);
 }

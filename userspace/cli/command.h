@@ -40,8 +40,10 @@ class Arguments {
   void json(bool& target) { flag("--json", target, "Print JSON"); }
 
   // A file that the command writes. This adds --force, and the command runs only if cli/output_guard.h
-  // agrees. The positionals, and the other options whose unit is FILE, count as inputs.
+  // agrees. The positionals, and the other options whose unit is FILE or LINK, count as inputs.
   void output(const std::string& name, std::string& target, const OutputKind& kind, const std::string& help);
+  // A folder among the inputs is read whole, and not only for its traces.
+  void reads_whole_folders() { whole_folders_ = true; }
 
   // The program to run: every word after "--", untouched. A program without options needs no "--".
   void program(std::vector<std::string>& target);
@@ -67,6 +69,7 @@ class Arguments {
   CLI::App& app_;
   std::vector<Output> outputs_;
   bool force_ = false;
+  bool whole_folders_ = false;
   std::vector<std::string>* program_ = nullptr;
 };
 

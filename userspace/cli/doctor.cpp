@@ -56,6 +56,7 @@ struct DoctorCommand {
     arguments.option("--explain", explained, "ID", "Describe a kind of finding, or `all`");
     arguments.flag("-v,--verbose", verbose, "Show all evidence, remedies and events");
     arguments.json(json);
+    arguments.reads_whole_folders();
     gate.declare(arguments);
     arguments.exclusive("--unplug", "FILE");
     arguments.exclusive("--unplug", "--since");

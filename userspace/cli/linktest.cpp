@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/device_argument.h"
 #include "cli/junit_file.h"
+#include "cli/output_guard.h"
 #include "cli/progress_bar.h"
 #include "linktest/judge.h"
 #include "linktest/run.h"
@@ -138,6 +139,7 @@ struct LinktestCommand {
 
   Result<linktest::Results> test(bool& driver_hung) {
     if (!log_path.empty()) {
+      GPUDIAG_CHECK(make_way_for_log(log_path));
       GPUDIAG_TRY(log, LinktestLog::open(log_path, options.devices));
     }
     ProgressBar display;

@@ -6,6 +6,7 @@
 #include "base/output.h"
 #include "cli/commands.h"
 #include "cli/device_argument.h"
+#include "cli/output_guard.h"
 #include "monitor/display.h"
 #include "monitor/exporter.h"
 #include "monitor/job_meter.h"
@@ -115,6 +116,7 @@ struct MonitorCommand {
           });
     }
     if (!log_path.empty()) {
+      GPUDIAG_CHECK(make_way_for_log(log_path));
       GPUDIAG_TRY(outputs.log, MonitorLog::open(log_path, run, count));
     }
     if (!exports.listen.empty())

@@ -65,8 +65,7 @@ OutputKind eye_page_output() {
 
 OutputKind export_output(const bool& folded) {
   return {"an earlier export", [&folded](const ExistingFile& file) {
-            return is_our_perfetto_trace(file.head) ||
-                   marked_by(R"({"schemaVersion":1,"displayTimeUnit":"ns")", R"("gpudiag lost")")(file) ||
+            return is_our_perfetto_trace(file.head) || is_our_chrome_trace(file.head) ||
                    marked_by(R"(<svg xmlns="http://www.w3.org/2000/svg" class="flame")")(file) ||
                    (folded && is_folded_stacks(file.head)) || is_csv_of_a_view(file.head);
           }};
@@ -80,9 +79,7 @@ OutputKind junit_output() {
   return {"an earlier JUnit file of gpudiag", marked_by("<?xml", "<testsuites name=\"gpudiag ")};
 }
 
-OutputKind monitor_log_output() {
-  return {.what = "a monitor's log", .matches = marked_by(kMonitorLogMagic), .appended = true};
-}
+OutputKind monitor_log_output() { return {"a monitor's log", marked_by(kMonitorLogMagic)}; }
 
 OutputKind metrics_output() { return {"a file of gpudiag's metrics", marked_by("# HELP gpudiag_")}; }
 

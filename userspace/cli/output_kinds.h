@@ -17,7 +17,6 @@ struct OutputKind {
   std::string_view what;  // Completes "it is not".
   std::function<bool(const ExistingFile&)> matches;
   bool gzipped = false;
-  bool appended = false;  // An earlier one is continued.
 };
 
 OutputKind recording_output();

@@ -176,7 +176,8 @@ struct RecordCommand {
     // From here on, nothing changes the exit status.
     if (recording.error) print_error(*recording.error);
     if (recording.path != options.output) {
-      print_error({fmt::format("this run failed, so {} is left as it was", options.output),
+      print_error({fmt::format("{}{} is left as it was",
+                               recording.wait_status != 0 ? "this run failed, so " : "", options.output),
                    fmt::format("what was recorded is in {}", recording.path)});
     }
     const EarlyExit early_exit(recording.wait_status);

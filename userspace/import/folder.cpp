@@ -21,7 +21,7 @@ namespace {
 constexpr int kMostFolderLevels = 3;
 
 // In the order of preference among files of one name.
-enum class Content { kDatabase, kJson, kNsysReport, kCapture, kOther };
+enum class Content { kDatabase, kJson, kNsysReport, kCapture, kExport, kOther, kEmpty };
 
 struct FolderEntry {
   std::string path;
@@ -35,6 +35,8 @@ bool has_trace_keys(std::string_view head) {
 }
 
 Content content_of(std::string_view head, const std::string& path) {
+  if (head.empty()) return Content::kEmpty;
+  if (is_our_chrome_trace(head)) return Content::kExport;
   switch (format_of(head, path)) {
     case FileFormat::kSqlite:
       return has_capture_header(head) ? Content::kCapture : Content::kDatabase;
@@ -105,20 +107,30 @@ class FolderSearch {
     return content;
   }
 
-  // Returns whether any was taken. A capture beside traces was most likely imported from them.
+  // Returns whether any was taken. A capture beside traces was most likely imported from them, and an export
+  // made of either.
   bool choose(const std::vector<FolderEntry>& entries) {
-    const bool has_traces = std::ranges::any_of(
-        entries, [](const FolderEntry& entry) { return entry.content < Content::kCapture; });
+    Content worst_taken = Content::kExport;
+    for (const FolderEntry& entry : entries)
+      worst_taken = std::min(worst_taken, std::max(entry.content, Content::kNsysReport));
     std::map<std::string_view, const FolderEntry*> chosen;
+    std::set<std::string> series, extensions;
     for (const FolderEntry& entry : entries) {
-      if (entry.content >= (has_traces ? Content::kCapture : Content::kOther)) continue;
+      if (entry.content > worst_taken) continue;
       const FolderEntry*& best = chosen[without_extensions(entry.path)];
       if (best == nullptr || entry.content < best->content) best = &entry;
+      series.insert(series_of(entry.path));
+      extensions.insert(std::filesystem::path(entry.path).extension());
     }
+    extensions.erase("");
     for (const FolderEntry& entry : entries) {
       const auto found = chosen.find(without_extensions(entry.path));
       (found != chosen.end() && found->second == &entry ? files_.paths : files_.left_out)
           .push_back(entry.path);
+      if (found != chosen.end() || entry.content < Content::kOther) continue;
+      files_.unread += series.contains(series_of(entry.path)) ||
+                       (entry.content == Content::kEmpty &&
+                        extensions.contains(std::filesystem::path(entry.path).extension()));
     }
     return !chosen.empty();
   }
@@ -138,6 +150,12 @@ void set_repeats_aside(InputFiles& files) {
 }
 
 }  // namespace
+
+std::string series_of(std::string_view path) {
+  std::string series(path);
+  std::erase_if(series, [](char c) { return c >= '0' && c <= '9'; });
+  return series;
+}
 
 Result<InputFiles> expand_folders(const std::vector<std::string>& paths) {
   InputFiles files;

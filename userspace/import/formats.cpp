@@ -32,6 +32,11 @@ FileFormat format_of(std::string_view head, const std::string& path) {
                                                                   : FileFormat::kUnknown;
 }
 
+bool is_our_chrome_trace(std::string_view head) {
+  return head.starts_with(R"({"schemaVersion":1,"displayTimeUnit":"ns")") &&
+         contains(head, R"("gpudiag lost")");
+}
+
 std::optional<Error> describe_lookalike(std::string_view head, const std::string& name) {
   using namespace std::string_view_literals;
   struct Lookalike {

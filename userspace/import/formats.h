@@ -21,6 +21,9 @@ enum class FileFormat { kUnknown, kSqlite, kMonitorLog, kRocprofJson, kOtherJson
 
 FileFormat format_of(std::string_view head, const std::string& path);
 
+// Whether `export --chrome` wrote it. The list of GPUs comes before its mark.
+bool is_our_chrome_trace(std::string_view head);
+
 // Names what a file of no known format is, when that is something that people mistake for a trace.
 std::optional<Error> describe_lookalike(std::string_view head, const std::string& name);
 

@@ -138,7 +138,7 @@ Result<Capture> load_captures(const std::vector<std::string>& paths, LogDetail d
   }
   GPUDIAG_CHECK(refuse_sample_beside_whole_run(parts));
   Capture capture = parts.size() == 1 ? std::move(parts[0].capture) : merge_captures(std::move(parts));
-  // One of them may be a rank's file that was never finished.
+  capture.count_lost(loss::kFolderUnreadFiles, files.unread);
   if (!files.left_out.empty()) {
     capture.add_note({"Left out of the folder, as no trace or another form of one that was read: " +
                           list_of_names(files.left_out),

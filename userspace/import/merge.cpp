@@ -137,6 +137,7 @@ void merge_info(const std::vector<NamedCapture>& parts, CaptureInfo& whole) {
     whole.start_ns = std::min(whole.start_ns, info.start_ns);
     whole.end_ns = whole.end_ns && info.end_ns ? std::max(whole.end_ns, info.end_ns) : std::nullopt;
     if (info.exit_status && whole.exit_status.value_or(0) == 0) whole.exit_status = info.exit_status;
+    if (!whole.end_signal) whole.end_signal = info.end_signal;
   }
   whole.producer = join({producers.begin(), producers.end()}, ", ");
 }

@@ -32,6 +32,7 @@ struct CaptureInfo {
   std::optional<int64_t> start_ns;
   std::optional<int64_t> end_ns;
   std::optional<int64_t> exit_status;  // 128 plus the signal, if one ended it.
+  std::optional<int64_t> end_signal;   // The first that asked it to end. It may have exited with 0 upon that.
 };
 
 struct Capture {

@@ -50,6 +50,7 @@ void visit_fields(Is<CaptureInfo> auto& r, auto&& field) {
   field("start_ns", r.start_ns, Role::kTime);
   field("end_ns", r.end_ns, Role::kTime);
   field("exit_status", r.exit_status, Role::kValue);
+  field("end_signal", r.end_signal, Role::kValue);
 }
 
 void visit_fields(Is<Note> auto& r, auto&& field) {

@@ -71,6 +71,8 @@
   ROW(kCaptureOrphanedRecords, "capture.orphaned_records", kProgram, \
       "records that refer to something that was cut off") \
   ROW(kFileMissingBytes, "file.missing_bytes", kProgram, "bytes missing from the end of a SQLite file") \
+  ROW(kFolderUnreadFiles, "folder.unread_files", kProgram, \
+      "files that are named like the traces beside them, but are empty or no trace") \
   ROW(kNsysCutTables, "nsys.cut_tables", kProgram, "tables that could not be read to their end") \
   ROW(kNsysInvalidRecords, "nsys.invalid_records", kProgram, \
       "records with no time, or an impossible time or size") \

@@ -91,7 +91,7 @@ Result<std::unique_ptr<SyncedLog>> SyncedLog::open(const std::string& path, std:
                                                    std::string_view first_line) {
   const auto queue = std::make_shared<Queue>();
   queue->path = path;
-  GPUDIAG_TRY(queue->file, open_log_file(path));
+  GPUDIAG_TRY(queue->file, open_log_file(path == "-" ? "/dev/stdout" : path));
   GPUDIAG_TRY(queue->torn, claim_log_file(queue->file.get(), path, magic));
   GPUDIAG_CHECK(queue->write(first_line));
   // A new file's name must survive a crash too.

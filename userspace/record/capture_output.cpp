@@ -70,6 +70,10 @@ Result<> CaptureOutput::write(Capture& capture) {
 }
 
 Result<> CaptureOutput::write_within_limit(Capture& capture) {
+  if (writer_ && writer_->database().has_moved()) {
+    lost_the_name_ = had_the_name_;
+    continue_in_copy();
+  }
   if (max_bytes_ != 0 && writer_) {
     // Room for the next batch. What overshoots all the same is taken back by close().
     const int64_t room_bytes = std::min(max_bytes_ / 4, 4 * kMiB);
@@ -107,14 +111,17 @@ void CaptureOutput::write_backlog(Capture& capture) {
 
 // The copy stays under a temporary name until the end: a reader of the old file would take a journal of the
 // same name for its own.
-void CaptureOutput::escape_reader() {
-  if (!writer_ || !writer_->database().is_held_by_another()) return;
-  // After a failure the file is as it was, and the next write reports the reader.
+void CaptureOutput::continue_in_copy() {
+  // After a failure the file is as it was, and the next write reports the obstacle.
   static_cast<void>(file_.replace_with([&](const std::string& copy) -> Result<> {
     GPUDIAG_TRY(Database database, Database::open_writable(copy, path_));
     database.wait_for_others(kReaderWaitMs);
     return writer_->continue_in(std::move(database));
   }));
+}
+
+void CaptureOutput::escape_reader() {
+  if (writer_ && writer_->database().is_held_by_another()) continue_in_copy();
 }
 
 void CaptureOutput::lose(Capture& capture, int64_t records, std::string_view how) {
@@ -174,7 +181,7 @@ std::string CaptureOutput::close(Capture& capture, bool replace) {
   }
   writer_.reset();
   if (file_.committed()) return path_;
-  if (had_the_name_ || (replace && !error_)) {
+  if (lost_the_name_ ? !path_exists(path_) : had_the_name_ || (replace && !error_)) {
     const Result<> committed = file_.commit();
     if (committed) return path_;
     error_ = committed.error();

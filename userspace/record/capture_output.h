@@ -21,7 +21,7 @@ class CaptureOutput {
 
   // Writes the capture's records and takes them out of it. While a reader holds the file or the disk is full,
   // they wait in a Backlog. A reader that outlasts that keeps its file, and the recording goes on in a copy.
-  // What the backlog cannot hold is counted as lost.
+  // So it does when its file is renamed or removed. What the backlog cannot hold is counted as lost.
   void store(Capture& capture);
 
   // Follows the last store(). Returns where the recording is. After a loss, or without `replace`, an existing
@@ -37,6 +37,7 @@ class CaptureOutput {
   Result<> write_within_limit(Capture& capture);
   void write_backlog(Capture& capture);
   void finish_backlog(Capture& capture);
+  void continue_in_copy();
   void escape_reader();
   void lose(Capture& capture, int64_t records, std::string_view how);
   Result<> shrink_to_limit(Capture& capture);
@@ -44,6 +45,7 @@ class CaptureOutput {
   std::string path_;
   CaptureFile file_;
   bool had_the_name_ = false;
+  bool lost_the_name_ = false;  // Its file was moved away, so what has the name now is another's.
   int64_t max_bytes_ = 0;
   std::optional<AtomicFile> ballast_;
   std::optional<CaptureWriter> writer_;

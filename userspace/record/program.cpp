@@ -92,6 +92,7 @@ Result<Program> Program::start(const std::vector<std::string>& command,
 void Program::pass_on(const siginfo_t& info) {
   const int signal = info.si_signo;
   if (signal == SIGINT) ++interrupts_;
+  if (!end_signal_ && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP)) end_signal_ = signal;
   if (signal == SIGTSTP) asked_to_stop_ = true;
   // Our own writes raise SIGPIPE and SIGXFSZ in our own name.
   const bool from_a_process = info.si_code <= 0;

@@ -45,6 +45,8 @@ class Program {
 
   // How often wait() has seen SIGINT.
   int interrupts() const { return interrupts_; }
+  // The first signal that wait() has seen of those that ask a program to end.
+  std::optional<int> end_signal() const { return end_signal_; }
 
  private:
   explicit Program(const Hooks& hooks) : before_stop_(hooks.before_stop), helper_(hooks.if_killed) {}
@@ -53,6 +55,7 @@ class Program {
 
   pid_t pid_ = 0;
   int interrupts_ = 0;
+  std::optional<int> end_signal_;
   bool asked_to_stop_ = false;
   std::function<void()> before_stop_;
   SignalHelper helper_;

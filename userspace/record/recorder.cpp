@@ -95,6 +95,7 @@ Result<Recording> record(const RecordOptions& options) {
   collector.collect_until(
       [&](int64_t timeout_ns) { return (status = program.wait(timeout_ns)).has_value(); });
   capture.info.exit_status = shell_status(*status);
+  capture.info.end_signal = program.end_signal();
   if (added_environment.contains(kCudaVariable) && !collector.has_jobs())
     explain_absent_work(options, capture);
   collector.store();

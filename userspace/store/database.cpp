@@ -107,6 +107,12 @@ bool Database::is_held_by_another() const {
   return sqlite3_exec(get(), "BEGIN EXCLUSIVE; ROLLBACK", nullptr, nullptr, nullptr) == SQLITE_BUSY;
 }
 
+bool Database::has_moved() const {
+  int moved = 0;
+  sqlite3_file_control(get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  return moved != 0;
+}
+
 Result<> Database::copy_to(const Database& target) const {
   sqlite3_backup* const backup = sqlite3_backup_init(target.get(), "main", get(), "main");
   if (backup == nullptr) return sqlite_failure(target.get(), name_);

@@ -72,6 +72,8 @@ class Database {
   void wait_for_others(int milliseconds) const { sqlite3_busy_timeout(get(), milliseconds); }
   // Whether another connection keeps this one from writing.
   bool is_held_by_another() const;
+  // Whether its file was renamed or removed. SQLite writes to it no more then.
+  bool has_moved() const;
   // Overwrites `target` with this database.
   Result<> copy_to(const Database& target) const;
 

@@ -33,8 +33,11 @@ size_t count_ranks(const Capture& capture) {
 
 std::vector<std::string> signs_of_partial_run(const Capture& run, const Capture& other) {
   std::vector<std::string> signs;
-  if (const int64_t status = run.info.exit_status.value_or(0); status != 0)
+  if (const int64_t status = run.info.exit_status.value_or(0); status != 0) {
     signs.push_back(fmt::format("the program ended with status {}", status));
+  } else if (run.info.end_signal) {
+    signs.push_back(fmt::format("signal {} asked the program to end", *run.info.end_signal));
+  }
   if (const size_t ranks = count_ranks(run), others = count_ranks(other); ranks > 0 && ranks < others)
     signs.push_back(fmt::format("it has {} of the other run's {} ranks", ranks, others));
   for (const auto& [counter, count] : run.lost) {

@@ -17,7 +17,10 @@ struct TraceHeader {
   std::optional<int64_t> base_time_ns;
   std::optional<int64_t> rank;
   std::map<int64_t, Device> devices;
-  std::map<std::string, int64_t> lost;  // What the capture had lost, in gpudiag's own export.
+  // Only in gpudiag's own export.
+  std::map<std::string, int64_t> lost;
+  std::optional<int64_t> exit_status;
+  std::optional<int64_t> end_signal;
 };
 
 void parse_device_properties(JsonCursor& json, std::map<int64_t, Device>& devices) {
@@ -54,6 +57,8 @@ void parse_header_member(JsonCursor& json, std::string_view key, TraceHeader& he
   const std::string_view value = json.scalar();
   if (key == "schemaVersion") header.has_schema = true;
   if (key == "baseTimeNanoseconds") header.base_time_ns = parse_int(value);
+  if (key == "gpudiag exit status") header.exit_status = parse_int(value);
+  if (key == "gpudiag end signal") header.end_signal = parse_int(value);
 }
 
 // Returns false if the input ends first.
@@ -92,6 +97,8 @@ void settle_kineto_clock(Capture& capture, std::optional<int64_t> base_time_ns) 
 
 void apply_header(const TraceHeader& header, Capture& capture) {
   capture.info.producer = "Kineto";
+  capture.info.exit_status = header.exit_status;
+  capture.info.end_signal = header.end_signal;
   for (const auto& [counter, count] : header.lost) capture.count_lost(counter, count);
   for (Device& device : capture.devices) {
     if (const auto found = header.devices.find(device.ordinal); found != header.devices.end())

@@ -93,6 +93,8 @@ class ChromeWriter {
           json.field("maxThreadsPerMultiprocessor", device.threads_per_sm);
         });
         write_counters(json, "gpudiag lost", capture_.lost);
+        if (capture_.info.exit_status) json.field("gpudiag exit status", capture_.info.exit_status);
+        if (capture_.info.end_signal) json.field("gpudiag end signal", capture_.info.end_signal);
       });
     });
     header.back() = ',';
