@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -13,6 +14,18 @@ struct Interval {
   int64_t length_ns() const { return end_ns - start_ns; }
   bool operator==(const Interval&) const = default;
 };
+
+// Calls `visit` with what lies within `window` of each of `intervals`, which ascend and do not overlap.
+template <typename T>
+void for_each_within(std::span<const T> intervals, Interval window, auto&& visit) {
+  for (auto next = std::ranges::upper_bound(intervals, window.start_ns, {}, &T::end_ns);
+       next != intervals.end() && next->start_ns < window.end_ns; ++next) {
+    T part = *next;
+    part.start_ns = std::max(part.start_ns, window.start_ns);
+    part.end_ns = std::min(part.end_ns, window.end_ns);
+    visit(part);
+  }
+}
 
 // A set of instants, kept as ascending intervals that do not touch.
 class IntervalSet {

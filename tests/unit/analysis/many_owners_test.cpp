@@ -31,6 +31,24 @@ TEST(SharedGpu, IsHeldByOthersWheneverAnotherProcessRunsAKernel) {
   }
 }
 
+TEST(HostActivity, CountsOnceWhatHoldsUpBothAThreadAndItsProcess) {
+  CaptureBuilder run;
+  run.call("cudaLaunchKernel", 0, 100);
+  const ThreadId first = run.thread, second = run.add_thread();
+  run.call("cudaLaunchKernel", 0, 100);
+  const auto add = [&](int64_t start, int64_t end, ThreadId thread, OverheadKind kind) {
+    run.capture.overheads.push_back({us(start), us(end), run.process, thread, 0, kind});
+  };
+  add(0, 5, first, OverheadKind::kModuleLoad);
+  add(10, 30, kNoId, OverheadKind::kQueueFull);
+  add(20, 50, first, OverheadKind::kQueueFull);
+  add(90, 120, first, OverheadKind::kQueueFull);
+  const HostActivity host(run.capture);
+  EXPECT_EQ(host.evidence(first, {0, us(100)})[Cause::kQueueFull], us(50));
+  EXPECT_EQ(host.evidence(second, {0, us(100)})[Cause::kQueueFull], us(20));
+  EXPECT_EQ(host.evidence(second, {0, us(100)})[Cause::kModuleLoad], us(5));
+}
+
 TEST(StepMarks, CutTheWorkOfAGpuThatFewOfThemUse) {
   for (const char* name : {"ProfilerStep#1", "Optimizer.step#SGD.step", "step"}) {
     CaptureBuilder run;

@@ -48,15 +48,17 @@ HostActivity::HostActivity(const Capture& capture) : threads_(capture.threads.si
     }
   }
 
+  processes_.reserve(of_process.size());
+  for (Lists& lists : of_process)
+    processes_.push_back({IntervalSet(std::move(lists.loading)), IntervalSet(std::move(lists.queue_full))});
+
   std::vector<bool> calls_cuda(capture.threads.size());
   for (const Call& call : capture.calls) calls_cuda[call.thread] = true;
   for (ThreadId id = 0; id < threads_.size(); ++id) {
-    if (!calls_cuda[id]) continue;
-    const Lists& shared = of_process[capture.threads[id].process];
     Obstacles& obstacles = threads_[id];
-    obstacles.loading = IntervalSet(shared.loading);
-    obstacles.queue_full =
-        IntervalSet(shared.queue_full).united(IntervalSet(std::move(of_thread[id].queue_full)));
+    obstacles.process = capture.threads[id].process;
+    if (!calls_cuda[id]) continue;
+    obstacles.queue_full = IntervalSet(std::move(of_thread[id].queue_full));
     obstacles.profiler = IntervalSet(std::move(of_thread[id].profiler));
     obstacles.preempted = IntervalSet(std::move(of_thread[id].preempted));
     std::sort(obstacles.polled.begin(), obstacles.polled.end(),
@@ -66,9 +68,13 @@ HostActivity::HostActivity(const Capture& capture) : threads_(capture.threads.si
 
 CauseTimes HostActivity::evidence(ThreadId thread, Interval interval) const {
   const Obstacles& obstacles = threads_[thread];
+  const SharedObstacles& shared = processes_[obstacles.process];
   CauseTimes times;
-  times[Cause::kModuleLoad] = obstacles.loading.overlap_ns(interval);
-  times[Cause::kQueueFull] = obstacles.queue_full.overlap_ns(interval);
+  times[Cause::kModuleLoad] = shared.loading.overlap_ns(interval);
+  times[Cause::kQueueFull] = shared.queue_full.overlap_ns(interval);
+  for_each_within(obstacles.queue_full.intervals(), interval, [&](Interval own) {
+    times[Cause::kQueueFull] += std::max<int64_t>(own.length_ns(), 0) - shared.queue_full.overlap_ns(own);
+  });
   times[Cause::kProfiler] = obstacles.profiler.overlap_ns(interval);
   times[Cause::kPreempted] =
       std::max(obstacles.preempted.overlap_ns(interval), polled_wait_ns(obstacles.polled, interval));

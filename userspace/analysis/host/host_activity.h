@@ -21,8 +21,13 @@ class HostActivity {
   const IntervalSet& profiler_pauses(ThreadId thread) const { return threads_[thread].profiler; }
 
  private:
-  struct Obstacles {
+  // What holds up every thread of a process.
+  struct SharedObstacles {
     IntervalSet loading;
+    IntervalSet queue_full;
+  };
+  struct Obstacles {
+    ProcessId process = 0;
     IntervalSet queue_full;
     IntervalSet profiler;
     IntervalSet preempted;  // Exactly.
@@ -30,6 +35,7 @@ class HostActivity {
     std::vector<Preemption> polled;
   };
 
+  std::vector<SharedObstacles> processes_;
   std::vector<Obstacles> threads_;
 };
 
