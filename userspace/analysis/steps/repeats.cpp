@@ -1,10 +1,10 @@
 #include "analysis/steps/repeats.h"
 
 #include <algorithm>
-#include <map>
-#include <numeric>
 #include <optional>
 #include <unordered_map>
+
+#include "analysis/steps/symbol_counts.h"
 
 namespace gpudiag {
 namespace {
@@ -136,16 +136,6 @@ class RepeatFinder {
     return anchor.cover >= kLeastCover ? std::optional(anchor) : std::nullopt;
   }
 
-  double symbols_in(Repeat stretch) const {
-    // A copy says less than a kernel about what kind of step this is.
-    constexpr double kCopyWeight = 0.2;
-    std::map<uint32_t, double> kinds;
-    for (uint32_t i = stretch.first; i < stretch.end; ++i)
-      kinds[tokens_[i].symbol] = std::clamp<double>(tokens_[i].kernels, kCopyWeight, kLongStretch);
-    return std::accumulate(kinds.begin(), kinds.end(), 0.0,
-                           [](double total, const auto& kind) { return total + kind.second; });
-  }
-
   std::optional<Anchor> choose_anchor() const {
     std::vector<Anchor> anchors;
     for (const std::vector<uint32_t>& positions : occurrences_) {
@@ -157,11 +147,12 @@ class RepeatFinder {
     std::erase_if(anchors, [&](const Anchor& anchor) { return anchor.cover < kFinerCover * best_cover; });
     std::ranges::stable_sort(anchors, std::greater(),
                              [](const Anchor& anchor) { return std::pair(anchor.alike, anchor.cover); });
-    std::vector<double> symbols;
-    symbols.reserve(anchors.size());
-    for (const Anchor& anchor : anchors) symbols.push_back(symbols_in(anchor.typical));
-    const double enough = kFinerSymbols * std::ranges::max(symbols);
-    return anchors[std::ranges::find_if(symbols, [&](double count) { return count >= enough; }) -
+    std::vector<Repeat> typical(anchors.size());
+    std::ranges::transform(anchors, typical.begin(), &Anchor::typical);
+    const std::vector<int64_t> symbols = count_symbols(tokens_, typical);
+    const double enough = kFinerSymbols * static_cast<double>(std::ranges::max(symbols));
+    return anchors[std::ranges::find_if(symbols,
+                                        [&](int64_t count) { return static_cast<double>(count) >= enough; }) -
                    symbols.begin()];
   }
 
