@@ -9,6 +9,15 @@
 namespace gpudiag {
 namespace {
 
+// Also sorts them.
+void keep_outermost(std::vector<Interval>& ranges) {
+  std::ranges::sort(ranges, {}, [](Interval range) { return std::pair(range.start_ns, -range.end_ns); });
+  int64_t until_ns = kNoTime;
+  std::erase_if(ranges, [&](Interval range) {
+    return range.end_ns <= std::exchange(until_ns, std::max(until_ns, range.end_ns));
+  });
+}
+
 // The ranges that may mark steps, by their names without numbers. One within another of its name is left out.
 std::map<std::string, std::vector<Interval>> marking_ranges(const Capture& capture,
                                                             const ProcessRecords& process) {
@@ -28,13 +37,7 @@ std::map<std::string, std::vector<Interval>> marking_ranges(const Capture& captu
     }
     if (entry->second != nullptr) entry->second->push_back({range->start_ns, range->end_ns});
   }
-  for (auto& [name, ranges] : by_name) {
-    std::ranges::sort(ranges, {}, [](Interval range) { return std::pair(range.start_ns, -range.end_ns); });
-    int64_t until_ns = kNoTime;
-    std::erase_if(ranges, [&](Interval range) {
-      return range.end_ns <= std::exchange(until_ns, std::max(until_ns, range.end_ns));
-    });
-  }
+  for (auto& [name, ranges] : by_name) keep_outermost(ranges);
   return by_name;
 }
 
@@ -72,6 +75,13 @@ MarkingRanges::MarkingRanges(const Capture& capture, const ProcessRecords& proce
       batches_.push_back({range->start_ns, kMaxTimeNs});
   }
   std::ranges::sort(batches_, {}, &Interval::start_ns);
+  for (const HostSpan* span : process.modules) modules_.push_back({span->start_ns, span->end_ns});
+  keep_outermost(modules_);
+}
+
+bool MarkingRanges::within_one_module(Interval time) const {
+  const auto later = std::ranges::upper_bound(modules_, time.start_ns, {}, &Interval::start_ns);
+  return later != modules_.begin() && later[-1].end_ns >= time.end_ns;
 }
 
 StepMarks MarkingRanges::step_marks(std::span<const int64_t> issued_ns) const {

@@ -30,9 +30,13 @@ class MarkingRanges {
   StepMarks batch_marks(std::span<const int64_t> issued_ns) const;
   size_t batches() const { return batches_.size(); }
 
+  // Whether one call of an nn.Module lasted throughout `time`.
+  bool within_one_module(Interval time) const;
+
  private:
   std::map<std::string, std::vector<Interval>> by_name_;
   std::vector<Interval> batches_;
+  std::vector<Interval> modules_;  // Those within no other, in order.
 };
 
 }  // namespace gpudiag

@@ -188,11 +188,8 @@ class StepFinder {
 
   // The layers of a model repeat too.
   bool within_one_forward_pass() const {
-    const Interval issued{steps_.issued_ns[steps_.all.front().end - 1],
-                          steps_.issued_ns[steps_.all.back().first]};
-    return std::ranges::any_of(schedule_.records().of(steps_.process).modules, [&](const HostSpan* span) {
-      return span->start_ns <= issued.start_ns && span->end_ns >= issued.end_ns;
-    });
+    return ranges_.within_one_module(
+        {steps_.issued_ns[steps_.all.front().end - 1], steps_.issued_ns[steps_.all.back().first]});
   }
 
   // Start-up ends with the last long gap before the kernels have done a twentieth of their work.
