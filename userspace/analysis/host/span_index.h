@@ -42,6 +42,7 @@ class SpanIndex {
   void sweep(ThreadId thread, Interval interval,
              const std::function<void(Interval, std::span<const OpenSpan>)>& visit) const;
 
+  size_t count(ThreadId thread) const { return nodes_[thread].size(); }
   bool has_samples() const { return !functions_.empty(); }
 
  private:
