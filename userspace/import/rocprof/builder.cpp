@@ -88,7 +88,8 @@ class ProcessBuilder {
 
   void add_work() {
     const bool by_queue = queues_stand_for_streams(records_.dispatches);
-    capture_.kernels.reserve(capture_.kernels.size() + records_.dispatches.size());
+    // Reserving for each further process would copy all the kernels before it.
+    if (capture_.kernels.empty()) capture_.kernels.reserve(records_.dispatches.size());
     for (const Dispatch& dispatch : records_.dispatches) {
       if (!is_timed(dispatch)) continue;
       capture_.kernels.push_back({dispatch.start_ns, dispatch.end_ns,
