@@ -5,13 +5,11 @@
 namespace gpudiag::query {
 namespace {
 
-Result<> insert_launch_row(Statement& insert, const Work& work, Cause cause,
-                           std::initializer_list<int64_t> values) {
+Result<> insert_launch_row(Statement& insert, const Work& work, Cause cause, int64_t value) {
   const std::string_view id = info_of(cause).id;
   sqlite3_bind_int64(insert.get(), 1, int64_t{work.record} + 1);
   sqlite3_bind_text64(insert.get(), 2, id.data(), id.size(), SQLITE_STATIC, SQLITE_UTF8);
-  int column = 2;
-  for (const int64_t value : values) sqlite3_bind_int64(insert.get(), ++column, value);
+  sqlite3_bind_int64(insert.get(), 3, value);
   return insert.run();
 }
 
@@ -19,26 +17,22 @@ Result<> insert_launch_row(Statement& insert, const Work& work, Cause cause,
 
 Result<> create_launch_tables(const Database& database) {
   return database.execute(
-      "CREATE TABLE launch (kernel INTEGER PRIMARY KEY, cause TEXT, call INTEGER, process INTEGER, tid "
-      "INTEGER, call_start_ns INTEGER);"
+      "CREATE TABLE launch (kernel INTEGER PRIMARY KEY, cause TEXT, call INTEGER);"
       "CREATE TABLE launch_cause (kernel INTEGER, cause TEXT, time_ns INTEGER)");
 }
 
 Result<> fill_launch_tables(const Database& database, const Capture& capture, bool with_causes) {
   const Attribution attribution(capture);
   GPUDIAG_CHECK(database.execute("BEGIN"));
-  GPUDIAG_TRY(Statement launches, database.prepare("INSERT INTO launch VALUES (?, ?, ?, ?, ?, ?)"));
+  GPUDIAG_TRY(Statement launches, database.prepare("INSERT INTO launch VALUES (?, ?, ?)"));
   GPUDIAG_TRY(Statement causes, database.prepare("INSERT INTO launch_cause VALUES (?, ?, ?)"));
   for (const Work& work : attribution.schedule().work()) {
     if (work.kind != WorkKind::kKernel || work.call == kNoId) continue;
     const LaunchSplit split = attribution.split(work);
-    const Call& call = capture.calls[work.call];
-    const Thread& thread = capture.threads[call.thread];
-    GPUDIAG_CHECK(insert_launch_row(launches, work, split.main_cause(),
-                                    {int64_t{work.call} + 1, thread.process, thread.tid, call.start_ns}));
+    GPUDIAG_CHECK(insert_launch_row(launches, work, split.main_cause(), int64_t{work.call} + 1));
     for (const CauseInfo& info : kCauses) {
       if (with_causes && split.causes[info.cause] != 0)
-        GPUDIAG_CHECK(insert_launch_row(causes, work, info.cause, {split.causes[info.cause]}));
+        GPUDIAG_CHECK(insert_launch_row(causes, work, info.cause, split.causes[info.cause]));
     }
   }
   return database.execute("COMMIT");

@@ -4,9 +4,11 @@
 
 #include "base/text.h"
 #include "model/fields.h"
+#include "render/query/authorizer.h"
 #include "render/query/functions.h"
 #include "render/query/job_table.h"
 #include "render/query/launch_table.h"
+#include "render/query/range_joins.h"
 #include "render/query/span_table.h"
 #include "render/query/step_table.h"
 #include "render/query/views.h"
@@ -45,25 +47,9 @@ Result<CaptureWriter> build_database(Capture capture, const std::string& reachab
     if (!contains(reachable, table)) rows = Rows();
   });
   GPUDIAG_CHECK(store.append(capture));
-  // SQLite makes its own indexes for equal values, but not for finding what lies within a stretch of a
-  // thread.
-  if (contains_any(reachable, {"nvtx_range", "host_span"}))
-    GPUDIAG_CHECK(
-        database.execute("CREATE INDEX launch_by_time ON launch (process, tid, call_start_ns);"
-                         "CREATE INDEX call_by_time ON call (thread, start_ns)"));
   for (const View& view : views())
     GPUDIAG_CHECK(database.execute(fmt::format("CREATE VIEW {} AS {}", view.name, view.select)));
   return store;
-}
-
-int authorize_reading(void* /*data*/, int action, const char* first, const char* second,
-                      const char* /*schema*/, const char* /*view*/) {
-  const auto is = [](const char* name, const char* wanted) { return sqlite3_stricmp(name, wanted) == 0; };
-  const bool allowed =
-      action == SQLITE_SELECT || action == SQLITE_READ || action == SQLITE_RECURSIVE ||
-      (action == SQLITE_FUNCTION && !is(second, "load_extension") && !is(second, "fts3_tokenizer")) ||
-      (action == SQLITE_PRAGMA && is(first, "table_info"));
-  return allowed ? SQLITE_OK : SQLITE_DENY;
 }
 
 // Whether more than white space and comments follows the statement.
@@ -79,7 +65,8 @@ Result<Query> Query::prepare(Capture capture, const std::string& sql) {
   GPUDIAG_TRY(CaptureWriter store, build_database(std::move(capture), reachable_sql(sql)));
   const Database& database = store.database();
   sqlite3_limit(database.get(), SQLITE_LIMIT_ATTACHED, 0);
-  sqlite3_set_authorizer(database.get(), authorize_reading, nullptr);
+  GPUDIAG_CHECK(index_range_joins(database, sql));
+  allow_only_reading(database);
 
   Result<Statement> statement = database.prepare(sql);
   const bool refused = statement ? statement->get() != nullptr && sqlite3_stmt_readonly(statement->get()) == 0

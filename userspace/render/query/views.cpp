@@ -41,9 +41,9 @@ constexpr View kViews[] = {
      "SELECT r.rowid AS id, n.text AS name, " GPUDIAG_INTERVAL
      "t.process, t.tid, r.correlation FROM call r" GPUDIAG_JOIN_THREAD},
     {"launches", "Each kernel whose launch call is known, with that call and its main cause of delay",
-     "SELECT k.id, k.name, k.short_name, c.name AS call, l.call_start_ns,"
+     "SELECT k.id, k.name, k.short_name, c.name AS call, c.start_ns AS call_start_ns,"
      " c.end_ns AS call_end_ns, k.start_ns, k.end_ns, k.duration_ns, k.start_ns - c.start_ns AS latency_ns,"
-     " l.process, l.tid, k.device, k.stream, k.correlation, k.graph, l.cause"
+     " c.process, c.tid, k.device, k.stream, k.correlation, k.graph, l.cause"
      " FROM launch l JOIN kernels k ON k.id = l.kernel JOIN calls c ON c.id = l.call"},
     {"causes", "The parts of each launch's latency; id is the launch's",
      "SELECT kernel AS id, cause, time_ns FROM launch_cause"},
