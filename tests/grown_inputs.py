@@ -1,4 +1,4 @@
-"""Inputs that grow along one axis: processes, GPUs, rank files or ranges."""
+"""Inputs that grow along one axis, such as processes, threads, GPUs, rank files or ranges."""
 
 import json
 import re
@@ -6,6 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from made_up_rocprof import Rocprof, write_json
+from made_up_traces import PID, Kineto, Nsys, global_id
 from support import ROOT
 
 # Launch `i` is owner `i % owners`'s, so all owners run side by side. Each tenth launch of an owner ends a step, which
@@ -85,6 +87,47 @@ def write_rank_files(folder: Path, ranks: int, steps: int) -> Path:
     return folder
 
 
+def write_loading_threads(path: Path, threads: int) -> Path:
+    """An Nsight Systems export in which each thread launches once, and loads a module for that."""
+    trace = Nsys()
+    for i in range(threads):
+        thread, called = global_id(PID, 10 + i), i * 100_000
+        correlation = trace.call("cudaLaunchKernel", called, 50_000, globalTid=thread)
+        trace.kernel("scale", called + 55_000, 5000, correlation)
+        trace.add("CUPTI_ACTIVITY_KIND_OVERHEAD", start=called + 1000, end=called + 40_000, globalTid=thread,
+                  correlationId=correlation, overheadType=6)
+    return trace.write(path)
+
+
+def write_long_steps(path: Path, kernels: int) -> Path:
+    """A Kineto trace of five unmarked steps, in which no kernel comes twice."""
+    trace = Kineto()
+    for i in range(5 * kernels):
+        trace.launch(f"kernel_{i % kernels}", i * 20_000, 7000, 5000)
+    return trace.write(path)
+
+
+def write_split_model(path: Path, gpus: int) -> Path:
+    """A Kineto trace of ten steps, in which one thread runs an nn.Module on each GPU in turn."""
+    trace = Kineto()
+    for step in range(10):
+        trace.event("user_annotation", f"ProfilerStep#{step}", step * gpus * 30_000, gpus * 30_000 - 10)
+        for gpu in range(gpus):
+            start = (step * gpus + gpu) * 30_000
+            trace.event("python_function", f"nn.Module: Linear_{gpu}", start + 10, 20_000)
+            trace.event("cpu_op", "aten::mm", start + 100, 10_000)
+            trace.issue("cudaLaunchKernel", "kernel", "gemm", start + 1000, 7000, 5000, device=gpu)
+    return trace.write(path)
+
+
+def write_rocprof_processes(path: Path, count: int) -> Path:
+    """One JSON file of rocprofv3, with ten launches of each process."""
+    processes = [Rocprof(pid=100 + i) for i in range(count)]
+    for i in range(10 * count):
+        processes[i % count].launch("scale", i * 30_000)
+    return write_json(path, *processes)
+
+
 def write_lspci(path: Path, gpus: int) -> Path:
     """Each GPU has a root port of its own, and half its lanes."""
     link = ("\tCapabilities: [40] Express (v2) {}, MSI 00\n\t\tLnkCap:\tPort #0, Speed 16GT/s, Width x16, ASPM L1\n"
@@ -97,6 +140,21 @@ def write_lspci(path: Path, gpus: int) -> Path:
                        + f"{domain:04x}:{bus:02x}:00.0 3D controller [0302]: NVIDIA Corporation GH100 [10de:2330]\n"
                        + link.format("Endpoint"))
     return path
+
+
+def join_by_time(outer: str, inner: str, keys: str, time: str) -> str:
+    """Counts the rows of the view `inner` within those of `outer`, as the manual does for launches within ranges."""
+    return (f"SELECT count(*) FROM {outer} a JOIN {inner} b {f'USING ({keys})' if keys else ''} "
+            f"WHERE b.{time} BETWEEN a.start_ns AND a.end_ns")
+
+
+JOINS_BY_TIME = [
+    ("steps", "kernels", "process, device", "start_ns"), ("steps", "operations", "process, device", "end_ns"),
+    ("steps", "launches", "process, device", "start_ns"), ("steps", "syncs", "process", "start_ns"),
+    ("steps", "link_samples", "device", "start_ns"), ("ranges", "copies", "process", "start_ns"),
+    ("ranges", "calls", "process, tid", "start_ns"), ("ranges", "allocations", "process", "time_ns"),
+    ("ranges", "host_spans", "process, tid", "start_ns"), ("host_spans", "launches", "process, tid", "call_start_ns"),
+    ("link_samples", "kernels", "", "end_ns"), ("nvtx_range", "call", "thread", "start_ns")]
 
 
 def queries_of_manual() -> dict[str, str]:

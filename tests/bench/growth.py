@@ -1,4 +1,4 @@
-"""How time and memory grow with processes, GPUs, rank files and ranges: each at a usual size, and at ten times that.
+"""How time and memory grow along each axis of the input: at a usual size, and at ten times that.
 
 Exits with 1 if ten times the input costs more than n log n allows. Times are CPU time, the least of several runs.
 """
@@ -9,11 +9,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-from grown_inputs import queries_of_manual, write_capture, write_lspci, write_rank_files  # noqa: E402
+from grown_inputs import (JOINS_BY_TIME, join_by_time, queries_of_manual, write_capture,  # noqa: E402
+                          write_loading_threads, write_long_steps, write_lspci, write_rank_files,
+                          write_rocprof_processes, write_split_model)
 from support import BUILD, ROOT  # noqa: E402
 
 # n log n gives 13 to 20 at these sizes, and a square 100.
@@ -22,18 +25,22 @@ LEAST_CPU_S = 0.02  # Shorter times are too coarse to divide by.
 Commands = dict[str, list[object]]
 
 
-def analyses(source: Path) -> Commands:
+def analyses(source: Path, host_spans: bool = True) -> Commands:
     out = source.with_name("out")
     return {"report": ["report", source], "report --json": ["report", "--json", source],
             "report --html": ["report", source, "--force", "--html", out], "diff": ["diff", source, source],
             **{f"--flamegraph by {weight}": ["export", source, "--flamegraph", "--weight", weight, "--force", "-o", out]
-               for weight in ("gpu", "delay", "idle")},
+               for weight in ("gpu", "delay", "idle") if host_spans or weight != "idle"},
             **{f"query {view}": ["query", source, f"SELECT count(*) FROM {view}"] for view in ("steps", "host_spans")},
             **queries(source)}
 
 
 def queries(source: Path) -> Commands:
     return {f"SQL: {title}": ["query", source, sql] for title, sql in queries_of_manual().items()}
+
+
+def joins(source: Path) -> Commands:
+    return {f"SQL: {join[1]} within {join[0]}": ["query", source, join_by_time(*join)] for join in JOINS_BY_TIME}
 
 
 def recording(folder: Path, processes: int) -> Commands:
@@ -60,6 +67,16 @@ AXES = {
                   lambda folder, n: analyses(write_rank_files(folder / "ranks", n, 20))),
     "ranges": Axis("ranges of 10 launches", 3000,
                    lambda folder, n: queries(write_capture(folder / "in.db", 1, 10 * n, False, False))),
+    "joins": Axis("steps of 10 launches", 3000,
+                  lambda folder, n: joins(write_capture(folder / "in.db", 1, 10 * n, False, False))),
+    "threads": Axis("threads that each load a module", 2000,
+                    lambda folder, n: analyses(write_loading_threads(folder / "in.sqlite", n), host_spans=False)),
+    "long-steps": Axis("different kernels in each of 5 unmarked steps", 1500,
+                       lambda folder, n: analyses(write_long_steps(folder / "in.json", n), host_spans=False)),
+    "modules": Axis("GPUs with an nn.Module each, for 10 steps", 300,
+                    lambda folder, n: analyses(write_split_model(folder / "in.json", n))),
+    "rocprof": Axis("processes of 10 launches in one rocprofv3 file", 600,
+                    lambda folder, n: analyses(write_rocprof_processes(folder / "in.json", n), host_spans=False)),
     "record": Axis("recorded processes of 503 launches", 20, recording),
     "doctor": Axis("GPUs in lspci", 250, lambda folder, n: {"doctor": ["doctor", write_lspci(folder / "lspci", n)]}),
 }
@@ -80,11 +97,17 @@ def cost(words: list[object], repeats: int) -> tuple[float, float]:
     return min(runs)
 
 
-def measure(axis: Axis, usual: int, repeats: int) -> bool:
-    print(f"{usual:,} and {10 * usual:,} {axis.unit}")
+def write_input(axis: str, folder: str, size: int) -> Commands:
+    return AXES[axis].commands(Path(folder), size)
+
+
+def measure(axis: str, usual: int, repeats: int) -> bool:
+    print(f"{usual:,} and {10 * usual:,} {AXES[axis].unit}", flush=True)
     met = True
     with tempfile.TemporaryDirectory() as small_folder, tempfile.TemporaryDirectory() as large_folder:
-        small, large = axis.commands(Path(small_folder), usual), axis.commands(Path(large_folder), 10 * usual)
+        # A command's peak memory is at least that of the process that starts it, so another one writes the inputs.
+        with ProcessPoolExecutor(1) as writer:
+            small, large = writer.map(write_input, (axis, axis), (small_folder, large_folder), (usual, 10 * usual))
         for name in small:
             (small_s, small_mib), (large_s, large_mib) = cost(small[name], repeats), cost(large[name], repeats)
             times = large_s / max(small_s, LEAST_CPU_S), large_mib / small_mib
@@ -106,7 +129,7 @@ def main() -> int:
         if name == "record" and not (ROOT / "tests/cli").is_dir():
             print("skipped record: its stand-in program is only in the source tree")
         else:
-            met &= measure(AXES[name], max(AXES[name].usual // options.shrink, 1), options.repeats)
+            met &= measure(name, max(AXES[name].usual // options.shrink, 1), options.repeats)
     return int(not met)
 
 
