@@ -1,6 +1,7 @@
 """`doctor`, `doctor --unplug` and `bundle` on a made-up machine."""
 
 import os
+import re
 import socket
 import struct
 import tarfile
@@ -176,6 +177,51 @@ def test_a_bundle_loses_the_secrets(gpudiag: Gpudiag, machine: MadeUpMachine, tm
     assert all(kept in content for kept in ["pci=realloc", "580.95.05", "96.00.74.00.01", "PCI:0000:03:00", "Core X",
                                             " /devices/pci0000:00/0000:00:14.0", "iwlwifi 0000:00:14.3: [MESSAGE]",
                                             "ADDR 1000 MISC 86 PPIN [SERIAL]"])
+
+
+# In each message, what is between < and > must become the mask, and the rest must stay.
+MASKED = {
+    'Kernel panic - not syncing: VFS: Unable to mount root fs on "<PARTUUID=9c8b7a65-02>" or unknown-block(8,2)':
+        "SERIAL",
+    'Kernel panic - not syncing: VFS: Unable to mount root fs on "</dev/disk/by-id/nvme-X_S64DNX0R>" or 0': "SERIAL",
+    "pci 0000:04:00.0: holds PARTUUID=<9c8b7a65-02> and UUID=<A1B2-C3D4>": "UUID",
+    "NVRM: fabric clusterUuid <3c8b7a65111122223333444455556666>": "UUID",
+    "NVRM: GPU UUID: GPU-<29203dfd-9f3e-f25f-5eac-820ce033cdfe>": "UUID",
+    "nvidia-modeset: GPU:0:   GUID:        {<0A1B2C3D-1111-2222-3333-444455556666>}": "SERIAL",
+    "NVRM: board_serial=<1652923004411>; chassisSerialNumber: <1821325191234>": "SERIAL",
+    "nvidia-modeset: GPU:0: Serial Number String         : <CN ABCDEFG>": "SERIAL",
+    "nvidia-modeset: GPU:0: 32-bit Serial Number         : <0x4c393837>": "SERIAL",
+    "nvidia-modeset: Found HDCP Bksv= <1a 2b cc 4d 5e>": "SERIAL",
+    "amdgpu 0000:03:00.0: serial: <PCBQWERTY>, S/N <PF/ABC.DEF1>.": "SERIAL",
+    "amdgpu 0000:03:00.0: amdgpu: XGMI: Add node 0, hive <0x8a1b2c3d4e5f6071>.": "SERIAL",
+    "amdgpu 0000:03:00.0: amdgpu: XGMI: node <0x1b2c3d4e5f60718a>, can not match hive <0x8a1b2c3d> in the": "SERIAL",
+    "amdgpu 0000:03:00.0: amdgpu: XGMI: Set topology failure on device <1b2c3d4e>, hive <8a1b2c3d>, ret -22": "SERIAL",
+    "DMI: Dell Inc. XPS 15/0ABCD, BIOS 1.2 Service Tag <7XK2LM3>": "SERIAL",
+    "DMI: Dell Inc. XPS 15/0ABCD, BIOS 1.2 Service Tag <BXKCLMD>": "SERIAL",
+    "thunderbolt 0000:00:0d.2: 1: DROM UID <0x3d9a1b2c3d4e00 does not match 0x4d9a1b2c3d4e11>": "SERIAL",
+    "pci 0000:04:00.0: hostnqn: <nqn.1994-11.com.example:nvme:M.2:S5GXNF0R123456A>": "SERIAL",
+    "pci 0000:04:00.0: namespace eui.<002538b231b633a2>": "SERIAL",
+    "pci 0000:05:00.0: permanent address <3c7c.3f1e.ab73>": "MAC",
+    "[drm] EDID block 0: [00] BAD  <00 ff ff ff ff ff ff 00 10 ac b5 41 4c 39 38 37>": "BYTES",
+    "[drm] raw product id: <10 ac b5 41 4c 39 38 37 1e 20>": "SERIAL",
+    "[drm] manufacturer name: DEL, product code: 16821, serial number: <926431564>, week/year of": "SERIAL",
+    "[drm] product_id = 41B5, serial_number = <ABCDEFAB>, manufacture_week = 30": "SERIAL",
+    "thunderbolt 0000:00:0d.2: 1: DROM UID CRC8 mismatch (expected: 0xa, got: 0xb)": "",
+    "thunderbolt 0000:00:0d.2: 1: uid read failed": "",
+    "thunderbolt 0-1: failed to request UUID, retrying": "",
+    "pci 0000:00:16.3: serial port is disabled after a failure on device 0000:03:00.0": "",
+    "[drm] DPCD: 12 14 c4 81 01 01 01 81 02 02 06 00 00 00 84": "",
+}
+
+
+def test_a_bundle_masks_each_identifier_and_nothing_else(gpudiag: Gpudiag, machine: MadeUpMachine,
+                                                         tmp_path: Path) -> None:
+    machine.log(*(re.sub("[<>]", "", message) for message in MASKED))
+    gpudiag("bundle", "-o", tmp_path / "bundle", env=machine.env)
+    with tarfile.open(tmp_path / "bundle") as archive:
+        content = b"\n".join(file.read() for entry in archive if (file := archive.extractfile(entry))).decode("latin-1")
+    expected = [re.sub("<.*?>", f"[{mask}]", message) for message, mask in MASKED.items()]
+    assert [message for message in expected if f"{message}\n" not in content] == []
 
 
 def test_a_bundle_can_hold_the_boot_before(gpudiag: Gpudiag, machine: MadeUpMachine, tmp_path: Path) -> None:
