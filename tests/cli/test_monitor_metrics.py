@@ -64,6 +64,14 @@ def test_follows_the_naming_rules_whatever_a_gpu_is_called(gpudiag: Gpudiag, mac
     promtool("check", "metrics", text=text)
 
 
+def test_a_label_holds_no_control_character(gpudiag: Gpudiag, machine: MadeUpMachine) -> None:
+    machine.nvml(name="red\x1b[31m bell\x07 del\x7f csi\x9b2J")
+    gpudiag("monitor", "-i", "0.1", "-n", 2, "-q", "--textfile", machine.folder / "gpudiag.prom", env=machine.env)
+    text = (machine.folder / "gpudiag.prom").read_text()
+    assert r'model="red\\x1b[31m bell\\x07 del\\x7f csi' in text
+    assert text.replace("\n", "").isprintable()
+
+
 def test_documents_every_metric_and_uses_no_other() -> None:
     def names(path: Path) -> set[str]:
         return set(re.findall(r"(?<![:\w])gpudiag_\w+", path.read_text()))
