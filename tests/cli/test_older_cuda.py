@@ -167,6 +167,15 @@ def test_the_idle_probe_needs_only_the_driver(address: str, complaint: Optional[
     assert result.stderr == (f"{address}: {complaint}\n" if complaint else "")
 
 
+@pytest.mark.parametrize("ptx, capability, error", [
+    (80, 50, None), (80, 61, None), (50, 61, "UNSUPPORTED_PTX_VERSION"), (80, 35, "INVALID_PTX"),
+], ids=["driver 525 and Maxwell", "driver 525 and Pascal", "CUDA 8's driver", "Kepler"])
+def test_the_idle_probe_runs_on_old_drivers_and_cards(ptx: int, capability: int, error: Optional[str]) -> None:
+    result = Gpudiag(BUILD / "libexec/gpudiag/gpudiag-idle-probe")("0000:a1:00.0", status=1 if error else 0, env={
+        "LD_LIBRARY_PATH": str(BUILD / "tests/fake_cuda"), "FAKE_CUDA_PTX": str(ptx), "FAKE_CUDA_SM": str(capability)})
+    assert result.stderr == (f"cuModuleLoadData: CUDA_ERROR_{error}\n" if error else "")
+
+
 def test_a_failed_probe_is_noted_and_had_the_programs_cupti(gpudiag: Gpudiag, stand_in_cuda_program: Path,
                                                             stand_in_cupti: Path, tmp_path: Path) -> None:
     library_from("""#include <stdlib.h>

@@ -4,11 +4,15 @@
 
 #include <type_traits>
 
+#include "errors.h"
 #include "linktest/cuda_abi.h"
 
 namespace gpudiag::cuda_abi {
 
 static_assert(kSuccess == CUDA_SUCCESS && kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(kNoDevice == CUDA_ERROR_NO_DEVICE && kInvalidContext == CUDA_ERROR_INVALID_CONTEXT);
+static_assert(kInvalidPtx == CUDA_ERROR_INVALID_PTX &&
+              kUnsupportedPtxVersion == CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
 
 // Our name for each of NVIDIA's types.
 template <typename T>

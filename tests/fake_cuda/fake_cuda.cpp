@@ -1,8 +1,10 @@
-// A stand-in for libcuda.so.1, with just what the link test calls. Tests put its folder on LD_LIBRARY_PATH
-// and steer it through the environment:
+// A stand-in for libcuda.so.1, with just what the link test and the idle probe call. Tests put its folder on
+// LD_LIBRARY_PATH and steer it through the environment:
 //
 //   FAKE_CUDA_GPUS           how many (1), at the addresses that tests/fake_nvml uses
 //   FAKE_CUDA_INIT           what cuInit returns; -1 hangs
+//   FAKE_CUDA_PTX            the newest PTX that the driver knows, times ten (80, as driver 525 does)
+//   FAKE_CUDA_SM             the cards' compute capability, times ten (50, the first Maxwell's)
 //   FAKE_CUDA_BYTES_PER_S    the most that a stream copies (unlimited)
 //   FAKE_CUDA_CORRUPT        h2d, d2h or peer: such copies arrive with one bit flipped
 //   FAKE_CUDA_DROP           the same: such copies write nothing
@@ -19,6 +21,7 @@
 
 #include "base/clock.h"
 #include "base/environment.h"
+#include "errors.h"
 #include "linktest/cuda_abi.h"
 #include "linktest/pattern.h"
 
@@ -30,7 +33,6 @@ struct OpaqueStream {
 
 namespace {
 
-constexpr int kInvalidContext = 201;
 thread_local Context current_context = nullptr;
 
 long long setting(const char* name, long long otherwise = 0) {
@@ -75,7 +77,10 @@ GPUDIAG_CUDA_FUNCTIONS(GPUDIAG_DECLARE)
 
 int cuInit(unsigned) { return return_or_hang(static_cast<int>(setting("FAKE_CUDA_INIT"))); }
 int cuGetErrorName(int code, const char** name) {
-  return give(name, code == 100 ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_UNKNOWN");
+  return give(name, code == kNoDevice                ? "CUDA_ERROR_NO_DEVICE"
+                    : code == kInvalidPtx            ? "CUDA_ERROR_INVALID_PTX"
+                    : code == kUnsupportedPtxVersion ? "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"
+                                                     : "CUDA_ERROR_UNKNOWN");
 }
 int cuDeviceGetCount(int* count) { return give(count, static_cast<int>(setting("FAKE_CUDA_GPUS", 1))); }
 int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
@@ -94,7 +99,14 @@ int cuDevicePrimaryCtxRetain(Context* context, int device) {
 int cuDevicePrimaryCtxRelease_v2(int) { return kSuccess; }
 int cuCtxSetCurrent(Context context) { return give(&current_context, context); }
 int cuCtxEnablePeerAccess(Context, unsigned) { return kSuccess; }
-int cuModuleLoadData(Module*, const void*) { return kSuccess; }
+int cuModuleLoadData(Module*, const void* image) {
+  int major = 0, minor = 0, target = 0;
+  // NOLINTNEXTLINE(cert-err34-c): the numbers are small.
+  if (sscanf(static_cast<const char*>(image), " .version %d.%d .target sm_%d", &major, &minor, &target) != 3)
+    return kInvalidPtx;
+  if (10 * major + minor > setting("FAKE_CUDA_PTX", 80)) return kUnsupportedPtxVersion;
+  return target > setting("FAKE_CUDA_SM", 50) ? kInvalidPtx : kSuccess;
+}
 int cuModuleGetFunction(Function*, Module, const char*) { return kSuccess; }
 int cuMemAlloc_v2(Address* address, size_t size) {
   return give(address, reinterpret_cast<Address>(calloc(size, 1)));
