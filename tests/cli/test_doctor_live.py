@@ -208,6 +208,7 @@ MASKED = {
     "[drm] product_id = 41B5, serial_number = <ABCDEFAB>, manufacture_week = 30": "SERIAL",
     "thunderbolt 0000:00:0d.2: 1: DROM UID CRC8 mismatch (expected: 0xa, got: 0xb)": "",
     "thunderbolt 0000:00:0d.2: 1: uid read failed": "",
+    "DMI: Example Mini/Board, BIOS ABCDE123.0042.2025.0301.1200 03/01/2025": "",
     "thunderbolt 0-1: failed to request UUID, retrying": "",
     "pci 0000:00:16.3: serial port is disabled after a failure on device 0000:03:00.0": "",
     "[drm] DPCD: 12 14 c4 81 01 01 01 81 02 02 06 00 00 00 84": "",

@@ -89,8 +89,12 @@ Span find_row_of_bytes(std::string_view text) {
 }
 
 Span find_mac_address(std::string_view text) {
+  // With digits alone, this is the date in the version of a BIOS.
+  constexpr std::string_view kDotted = "hhhh.hhhh.hhhh";
+  if (has_shape(text, kDotted) && text.find_first_not_of("0123456789.") < kDotted.size())
+    return {0, kDotted.size()};
   for (const std::string_view shape :
-       {"hh:hh:hh:hh:hh:hh", "hh-hh-hh-hh-hh-hh", "hhhh.hhhh.hhhh", "enxhhhhhhhhhhhh", "wlxhhhhhhhhhhhh"}) {
+       {"hh:hh:hh:hh:hh:hh", "hh-hh-hh-hh-hh-hh", "enxhhhhhhhhhhhh", "wlxhhhhhhhhhhhh"}) {
     if (!has_shape(text, shape)) continue;
     size_t end = shape.size();
     while (has_shape(text.substr(end), ":hh") || has_shape(text.substr(end), "-hh")) end += 3;
