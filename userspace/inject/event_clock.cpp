@@ -14,16 +14,29 @@ EventClock::~EventClock() {
 }
 
 CUevent EventClock::take() {
-  constexpr size_t kMostEvents = 2 * LongWindowPlan::kLargest.calls + 4096;
   const std::lock_guard lock(mutex_);
-  CUevent event = nullptr;
-  if (!free_.empty()) {
-    event = free_.back();
-    free_.pop_back();
-  } else if (all_.size() < kMostEvents && driver_.cuEventCreate(&event, CU_EVENT_DEFAULT) == CUDA_SUCCESS) {
-    all_.push_back(event);
+  if (free_.empty()) {
+    event_creation.during(kMs, [&] {
+      // Having cost the program a stop, it makes enough for many windows.
+      constexpr size_t kSpareEvents = 512;
+      while (create_event() && event_creation.is_overdue() && free_.size() < kSpareEvents) {
+      }
+    });
   }
+  if (free_.empty()) return nullptr;
+  CUevent event = free_.back();
+  free_.pop_back();
   return event;
+}
+
+bool EventClock::create_event() {
+  constexpr size_t kMostEvents = 2 * LongWindowPlan::kLargest.calls + 4096;
+  CUevent event = nullptr;
+  if (all_.size() >= kMostEvents || driver_.cuEventCreate(&event, CU_EVENT_DEFAULT) != CUDA_SUCCESS)
+    return false;
+  all_.push_back(event);
+  free_.push_back(event);
+  return true;
 }
 
 void EventClock::give_back(CUevent event) {

@@ -7,8 +7,13 @@
 #include <vector>
 
 #include "inject/cuda_libraries.h"
+#include "inject/right_of_way.h"
 
 namespace gpudiag::inject {
+
+// Creating an event needs a lock that threads share while they spin in a wait. Several of them can keep it
+// for seconds, unless they are kept from beginning new waits.
+inline RightOfWay event_creation(200 * kMs);
 
 // Tells when one context's streams pass given points, by means of CUDA events. Its context must be current.
 class EventClock {
@@ -28,6 +33,7 @@ class EventClock {
   std::optional<int64_t> time_of(CUevent event) const;
 
  private:
+  bool create_event();
   std::optional<int64_t> elapsed_ns(CUevent from, CUevent to) const;
   bool wait_for(CUevent event) const;
   void measure_rate();

@@ -79,6 +79,7 @@ class Sampler {
 
   int observe(const wire::HookedCall& call) {
     if (inside_sampler) return call.forward();
+    event_creation.give_way();
     const int64_t entered_ns = now_ns();
     const std::shared_ptr<SampleWindow> window = current_window();
     if (!window || entered_ns > window->deadline_ns()) return call.forward();
@@ -103,9 +104,12 @@ class Sampler {
     while (now_ns() < window->deadline_ns() &&
            pause(std::chrono::nanoseconds(std::min(window->deadline_ns() - now_ns(), 5 * kMs)))) {
     }
+    const bool waiting = hook.waits_ended < waits_begun;
+    while (event_creation.needs_calls_held() && pause(std::chrono::milliseconds(1))) {
+    }
     hook.observer = nullptr;
     lock.lock();
-    window->waiting = hook.waits_ended < waits_begun;
+    window->waiting = waiting;
     // The GPU spends about this long on each pair of events, and we on reading them.
     constexpr int64_t kPairNs = 4'000;
     const int64_t calls = std::ssize(window->samples);
@@ -368,6 +372,7 @@ void sample_in_windows(SpoolWriter& spool, int64_t period_ns, const Pause& pause
     static RightOfWay right_of_way;
     hook->observer = [](const wire::HookedCall& call) {
       right_of_way.give_way();
+      event_creation.give_way();
       return call.forward();
     };
     right_of_way.during(200 * kMs,
