@@ -45,7 +45,7 @@ bench: deps-test ## Measure the figures of docs/performance.md
 
 test: deps-test ## Run every test that needs no GPU
 	$(call ninja,all unit_tests)
-	$(call pytest,-n 3 --dist loadgroup tests/unit tests/cli tests/vm)
+	$(call pytest,-n 4 --dist loadgroup tests/unit tests/cli tests/vm)
 
 unit-%: $(BUILD)/build.ninja ## Run one folder's unit tests, as in `make unit-store`
 	$(call ninja,unit_$*)

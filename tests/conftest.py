@@ -84,10 +84,10 @@ def browser(chromium: Browser) -> Iterator[Browser]:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    """`make test` runs each kernel's guest beside the others, and beside the tests that need none."""
+    """`make test` hands out whole files, and those that need a guest once for each kernel."""
     if item.config.pluginmanager.hasplugin("xdist"):
         kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
-        item.add_marker(pytest.mark.xdist_group(getattr(kernel, "series", "host")))
+        item.add_marker(pytest.mark.xdist_group(f"{getattr(kernel, 'series', 'host')}-{item.path.stem}"))
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:

@@ -173,4 +173,5 @@ def test_a_transcript_replaces_only_a_transcript(gpudiag: Gpudiag, tmp_path: Pat
         assert "cannot write" not in gpudiag(*words, "--", "true", status=2).stderr
         assert (tmp_path / "out").read_text().startswith("> ")
     shutil.copy("/bin/true", tmp_path / "out")
-    assert "it is a program" in gpudiag(*words, "--", tmp_path / "out", status=2).stderr
+    assert "it is a program" in gpudiag(*words, "--", "true", status=2).stderr
+    assert "it is also an input" in gpudiag(*words, "--force", "--", tmp_path / "out", status=2).stderr

@@ -33,6 +33,7 @@ def edited_demo(folder: Path, sql: str, *values: object) -> Path:
     ("own-uploads", "link.contention", "link", None),
     ("neighbour-downloads", "link.contention", None, None),
     ("other-process", "gpu.other-process", "gpu", None),
+    ("other-process-just-begun", "gpu.other-process", "gpu", None),
 ])
 def test_names_the_planted_cause(gpudiag: Gpudiag, name: str, cause: str, bound: str, delay_us: int) -> None:
     report = gpudiag.json("report", PLANTED / f"{name}.db.gz", "--kernel", "tiny", "--range", "rounds")

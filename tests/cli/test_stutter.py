@@ -169,7 +169,6 @@ def answers(gpudiag: Gpudiag, machine: GamingMachine, log: Path, status: int) ->
     return [gpudiag.json("doctor", *args, env=machine.env, status=status) for args in (PATIENT, [bundle], [log])]
 
 
-@pytest.mark.xdist_group("stutter")
 @pytest.mark.parametrize("name", CAUSES)
 def test_a_cause_is_named_with_its_setting(gpudiag: Gpudiag, logs: Any, name: str) -> None:
     _, wanted, summary, remedy = CAUSES[name]
@@ -180,13 +179,11 @@ def test_a_cause_is_named_with_its_setting(gpudiag: Gpudiag, logs: Any, name: st
         assert remedy in " ".join(each["action"] for each in found["remedies"])
 
 
-@pytest.mark.xdist_group("stutter")
 @pytest.mark.parametrize("name", LOOK_ALIKES)
 def test_a_look_alike_raises_no_alarm(gpudiag: Gpudiag, logs: Any, name: str) -> None:
     assert [alarms(answer) for answer in answers(gpudiag, *logs[name], status=0)] == [[]] * 3
 
 
-@pytest.mark.xdist_group("stutter")
 def test_a_report_on_the_log_has_the_cause_and_sql_its_readings(gpudiag: Gpudiag, logs: Any) -> None:
     log = logs["a spill"][1]
     assert "gpu.memory-spill" in gpudiag("report", log, status=None).stdout

@@ -35,8 +35,10 @@ def scheduler(vm: Guest) -> Iterator[None]:
             (vm.share / f"{name}.ko").write_bytes(check_output([*DECOMPRESS[module.suffix], str(module)]))
             vm.run(f"insmod {vm.share}/{name}.ko")
     vm.disguise_as_gpu(GPU, 0x1002, 0x744c)
-    # A fence's address is printed as a hash, for which a kernel that has just started lacks the entropy.
-    vm.run(f"busybox head -c 1 /dev/random >/dev/null; insmod {double} device={GPU}")
+    # A fence's address is printed as a hash, as a socket's is. A kernel that has just started lacks the entropy for
+    # that, and then makes the key up to two seconds after it has it.
+    vm.run("busybox head -c 1 /dev/random >/dev/null; while busybox grep -q ptrval /proc/net/netlink; do sleep 0.1; "
+           f"done; insmod {double} device={GPU}")
     yield
     left = vm.run("echo /sys/kernel/tracing/instances/*").stdout
     vm.stop_everything()

@@ -116,12 +116,13 @@ def test_polls_no_faster_than_asked_and_never_writes_config_space(vm: Guest) -> 
     start_ns = vm.monotonic_ns()
     with vm.counting_config_accesses(GPU_PORT) as accesses:
         first_ms = watched_ms()
-        wait_for(lambda: watched_ms() > first_ms + 1200, "another poll")
+        wait_for(lambda: watched_ms() > first_ms + 3200, "three more polls")
         vm.unload_module()
     polls = 1 + (vm.monotonic_ns() - start_ns) // 10**9
 
     assert (at_first["writes"], accesses["writes"]) == (0, 0)
-    assert 0 < accesses["reads"] <= 8 * polls
+    # A poll reads the link's status, and once a second eight more registers of this port.
+    assert 0 < accesses["reads"] <= 9 * polls
 
 
 def test_reads_config_space_with_interrupts_on(vm: Guest) -> None:

@@ -23,6 +23,7 @@ KERNEL_ARGUMENTS = [
     "console=ttyS0", "quiet", "panic=-1", "intel_iommu=on", "log_buf_len=4M", "printk.devkmsg=on",
     # Emulation is slow enough without these.
     "mitigations=off", "cryptomgr.notests", "rcupdate.rcu_expedited=1",
+    "norandmaps",  # A program that starts at the same addresses again runs a third faster.
     # A host that does not schedule QEMU for a while must not look like a fault in the guest.
     "no_timer_check", "tsc=reliable", "nowatchdog", "rcupdate.rcu_cpu_stall_suppress=1",
     "sysctl.kernel.hung_task_timeout_secs=0", "nvme_core.io_timeout=600", "nvme_core.admin_timeout=600",

@@ -1,5 +1,7 @@
 #include "analysis/launch/gpu_activity.h"
 
+#include <cmath>
+
 #include "analysis/ordered.h"
 #include "base/units.h"
 
@@ -16,6 +18,13 @@ bool can_fill(const Device& device, const KernelShape& shape) {
 // The driver rounds a process's use to whole percent, and leaves out the switches, which can take twice as
 // long as a desktop's frame.
 double most_taken_by(int64_t sm_percent) { return 3 * (static_cast<double>(sm_percent) + 0.5) / 100; }
+
+// A process that has just begun reads low, so a single reading sets no limit, unless it is as low as a
+// desktop's.
+bool may_have_just_begun(const GpuUser& user, int64_t readings) {
+  constexpr int64_t kAboveDesktopPercent = 10;
+  return readings == 1 && user.start_ns == user.end_ns && user.sm_percent >= kAboveDesktopPercent;
+}
 
 }  // namespace
 
@@ -79,10 +88,11 @@ void GpuActivity::find_holders(const std::map<ProcessId, IntervalSet>& running) 
 
 void GpuActivity::find_sharers(const DeviceRecords& records) {
   // The driver averages a process's use over up to a second, and gives no figure for short spells.
-  std::map<int64_t, int64_t> most_percent;
+  std::map<int64_t, int64_t> most_percent, readings;
   for (const GpuUser* user : records.gpu_users) {
-    if (!user->own.value_or(true) && user->sm_percent > 0)
-      most_percent[user->pid] = std::max(most_percent[user->pid], *user->sm_percent);
+    if (user->own.value_or(true) || !user->sm_percent) continue;
+    most_percent[user->pid] = std::max(most_percent[user->pid], *user->sm_percent);
+    ++readings[user->pid];
   }
   std::vector<Interval> shared, heavily_shared;
   std::map<int64_t, double> light_shares;
@@ -93,6 +103,8 @@ void GpuActivity::find_sharers(const DeviceRecords& records) {
     shared.push_back({user->start_ns - kSecond, user->end_ns + kSecond});
     if (most_taken_by(percent) >= 1) {
       heavily_shared.push_back(shared.back());
+    } else if (may_have_just_begun(*user, readings[user->pid])) {
+      light_shares[user->pid] = INFINITY;
     } else {
       light_shares[user->pid] = std::max(light_shares[user->pid], most_taken_by(percent));
     }
