@@ -31,7 +31,7 @@ void JobMeter::open() {
   }
 }
 
-void JobMeter::add_jobs(MonitorSample& sample) {
+void JobMeter::add_jobs(MonitorSample& sample, const std::map<std::string, Note>& untraceable) {
   Capture& seen = source_->seen();
   const size_t finished = seen.jobs.size();
   int64_t oldest_ns = sample.end_ns;
@@ -52,7 +52,6 @@ void JobMeter::add_jobs(MonitorSample& sample) {
   }
 
   const std::vector<ProcessJobs> processes = summarise_job_processes(timeline, is_new);
-  const std::map<std::string, Note> untraceable = untraceable_gpus(sysfs_);
   for (GpuSample& gpu : sample.gpus) {
     const std::string& address = gpu.gpu->address;
     if (untraceable.contains(address)) continue;
@@ -90,10 +89,10 @@ void JobMeter::amend(MonitorSample* sample) {
     }
   }
   if (sample == nullptr) return;
-  for (const auto& [address, note] : untraceable_gpus(sysfs_))
-    sample->missing.push_back({"jobs", note, address});
+  const std::map<std::string, Note> untraceable = untraceable_gpus(sysfs_);
+  for (const auto& [address, note] : untraceable) sample->missing.push_back({"jobs", note, address});
   if (problem_) sample->missing.push_back({"jobs", {"no jobs: " + problem_->message, problem_->hint}});
-  if (had_source) add_jobs(*sample);
+  if (had_source) add_jobs(*sample, untraceable);
 }
 
 void JobMeter::close() {

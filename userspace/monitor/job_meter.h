@@ -1,6 +1,7 @@
 // Adds to each of the monitor's samples what every process's jobs waited for.
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -22,7 +23,7 @@ class JobMeter {
 
  private:
   void open();
-  void add_jobs(MonitorSample& sample);
+  void add_jobs(MonitorSample& sample, const std::map<std::string, Note>& untraceable);
 
   const std::string sysfs_;
   std::mutex mutex_;
